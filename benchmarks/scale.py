@@ -19,7 +19,11 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-SOURCES = {"unet": "nsys/ddp-unet3d-1-baseline.sqlite", "h100": "nsys/nsysai-h100-2gpu-1s.sqlite"}
+SOURCES = {
+    "unet": "nsys/ddp-unet3d-1-baseline.sqlite",
+    "h100": "nsys/nsysai-h100-2gpu-1s.sqlite",
+    "vit": "nsys/vit-a100-sc23-3-bf16.sqlite",
+}
 KERNEL, NAMES = "CUPTI_ACTIVITY_KIND_KERNEL", 50_000
 COMMAND = [sys.executable, "-m", "traceanalyzer"]
 
@@ -58,9 +62,10 @@ def many_names(db: sqlite3.Connection) -> None:
 INPUTS = {
     **{
         f"{source}-1M{suffix}": (source, 1_000_000, change)
-        for source in SOURCES
+        for source in ("unet", "h100")
         for suffix, change in (("", None), ("-no-nvtx", without_nvtx), ("-50k-names", many_names))
     },
+    "vit-1M": ("vit", 1_000_000, None),
     "unet-10M": ("unet", 10_000_000, None),
 }
 
