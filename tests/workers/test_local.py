@@ -2,13 +2,16 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
+import psutil
 import pytest
 
 from tests.conftest import ROOT
 from tests.workers.tasks import act, assert_nothing_left, wait_for
 from traceanalyzer.errors import NotAProfile
 from traceanalyzer.workers import Done, Failure, run_tasks
+from traceanalyzer.workers.family import Family
 
 
 def test_each_item_has_its_outcome_and_a_failure_costs_only_its_own():
@@ -78,3 +81,25 @@ def test_modules_in_the_working_directory_are_not_imported(tmp_path, monkeypatch
 def test_an_item_that_cannot_be_sent_is_raised_to_the_caller():
     with pytest.raises(TypeError, match="pickle"):
         list(run_tasks(act, [(number for number in ())]))
+
+
+def test_a_kill_reaches_a_new_child_while_another_thread_looks_for_children(monkeypatch):
+    """The thread that waits for a task looks twice a second, also while another one closes the worker."""
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
+        family = Family(os.getpid())
+        watcher, watching, killed = threading.Thread(target=family.refresh), threading.Event(), threading.Event()
+
+        def children(process, recursive):
+            if threading.current_thread() is watcher:
+                watching.set()
+                killed.wait(10)
+            else:
+                watcher.start()
+                watching.wait(0.2)  # in vain, if the watcher has to wait for its turn
+            return [psutil.Process(child.pid)]
+
+        monkeypatch.setattr(psutil.Process, "children", children)
+        family.kill_descendants()
+        killed.set()
+        assert child.wait(5) != 0
+        watcher.join()

@@ -1,20 +1,26 @@
 """A process with all that it has started, such as nsys."""
 
+import threading
 from contextlib import suppress
 
 import psutil
 
 
 class Family:
+    """One thread may watch it while another kills it."""
+
     def __init__(self, pid: int) -> None:
         self._head = psutil.Process(pid)
-        self._descendants: set[psutil.Process] = set()
+        self._descendants: frozenset[psutil.Process] = frozenset()  # replaced whole, so reading needs no lock
+        self._refreshing = threading.Lock()
 
     def refresh(self) -> None:
         """Descendants are remembered, since they cannot be found once the process between us has died."""
-        self._descendants = {process for process in self._descendants if process.is_running()}
-        with suppress(psutil.Error):
-            self._descendants.update(self._head.children(recursive=True))
+        with self._refreshing:
+            found = {process for process in self._descendants if process.is_running()}
+            with suppress(psutil.Error):
+                found.update(self._head.children(recursive=True))
+            self._descendants = frozenset(found)
 
     def memory_bytes(self) -> int:
         """Resident memory, less mapped files where the system tells them apart, as it can drop those at will."""
