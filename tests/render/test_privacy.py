@@ -1,6 +1,13 @@
+import gzip
+import json
+
 import pytest
 
+from fixtures.profilers import WRITERS, Loop
 from tests.render.pages import named_result
+from tests.review.helpers import review, zipped
+from traceanalyzer import analyze, compare, history
+from traceanalyzer.cli.app import run
 from traceanalyzer.render.privacy import clean, scrub
 
 
@@ -74,3 +81,49 @@ def test_no_output_for_forwarding_holds_them():
         assert "somehost" not in output
         assert "host_12.1700000000123" in output
     assert "…/train.py(5): next_batch" in result.to_html()
+
+
+def profile(form, path):
+    """Write a file of TensorFlow's, which records the host "secret-host" if it is an XPlane, or one of PyTorch's."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if form == "pytorch":
+        kernel = {"ph": "X", "cat": "kernel", "name": "add", "pid": 0, "tid": 7, "dur": 50, "args": {"device": 0}}
+        content = json.dumps({"traceEvents": [kernel | {"ts": 100 * step} for step in range(1, 9)]}).encode()
+    else:
+        written = WRITERS[form](path.parent, Loop())
+        content = written.read_bytes()
+        written.unlink()
+    path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("form", "name", "shown"),
+    [
+        ("pytorch", "before.trace.json.gz", "before.trace.json.gz"),
+        ("xplane", "before.xplane.pb", "before.xplane.pb"),
+        ("xplane", "Secret-Host.example.xplane.pb", "host.xplane.pb"),
+        ("xplane", "10.1.2.3_6009.xplane.pb", "host.xplane.pb"),
+        ("xplane", "2025_03_01_12_00_00/secret-alias.xplane.pb", "host.xplane.pb"),
+        ("xplane-json", "secret-host.trace.json.gz", "host.trace.json.gz"),
+    ],
+)
+def test_a_file_keeps_its_name_if_its_content_shows_that_this_is_no_host(tmp_path, form, name, shown):
+    path = profile(form, tmp_path / name)
+    result = analyze(path)
+    for found in (result, compare(result, result), history([result] * 4)):
+        page = found.to_html()
+        assert shown in page and (path.name in page) == (path.name == shown)
+    assert shown in result.to_markdown()
+    assert scrub(path.name).startswith("host.")  # outside those pages
+
+
+def test_the_default_page_and_a_review_keep_such_a_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = profile("pytorch", tmp_path / "in" / "before.trace.json.gz")
+    profile("xplane", tmp_path / "in" / "secret-host.xplane.pb")
+    (tmp_path / "in" / "all.zip").write_bytes(zipped({"after.trace.json.gz": path.read_bytes()}))
+    assert run([str(path)]) == 0 and (tmp_path / "reports" / "before.trace.html").is_file()
+    review(tmp_path / "in", tmp_path / "out")
+    index = (tmp_path / "out" / "index.html").read_text(encoding="utf-8")
+    assert path.name in index and "after.trace.json.gz" in index and "secret-host" not in index

@@ -42,13 +42,13 @@ def test_the_server_takes_a_file_or_a_packed_set(server, tmp_path):
 def test_no_host_is_forwarded(tmp_path):
     folder = written(tmp_path / "uploads")
     for path in list((folder / "tensorflow").iterdir()):
-        path.rename(path.with_name(path.name.replace("host", "somehost").replace(".json", ".json.gz")))
-    (folder / "v3").rename(folder / "somehost-a")
-    (folder / "csv").rename(folder / "somehost-b")
+        path.rename(path.with_name(path.name.replace("host", "secret-host").replace(".json", ".json.gz")))
+    (folder / "v3").rename(folder / "secret-host-a")
+    (folder / "csv").rename(folder / "secret-host-b")
     packed = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.glob("*/*")}
     (folder / "all.zip").write_bytes(zipped(packed))
     rows = review(folder, tmp_path / "out")["rows"]
     assert sum(row["status"] == "report" for row in rows) == 8
-    assert "tensorflow/somehost.xplane.pb" in {row["name"] for row in rows}  # for the owner
+    assert "tensorflow/secret-host.xplane.pb" in {row["name"] for row in rows}  # for the owner
     outputs = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
-    assert [path.name for path in outputs if b"somehost" in path.read_bytes()] == []
+    assert [path.name for path in outputs if b"secret-host" in path.read_bytes()] == []

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from traceanalyzer.gate.baseline.store import is_baseline
 from traceanalyzer.gate.history import Night, follow
 from traceanalyzer.gate.policy import Policy
 from traceanalyzer.render.comparison import HISTORY_ENDINGS
+from traceanalyzer.render.privacy import keeping
 from traceanalyzer.settings import Settings, Window
 from traceanalyzer.wording.comparison.history import WordedHistory, word_history
 
@@ -23,6 +24,8 @@ from traceanalyzer.wording.comparison.history import WordedHistory, word_history
 @dataclass(frozen=True, repr=False)
 class History(WordedHistory):
     """How a job's speed changed over its runs, and why."""
+
+    _own_names: tuple[str, ...] = ()  # of the runs' files, which pages may show
 
     def __repr__(self) -> str:
         return f"<History: {self.text}>"
@@ -37,13 +40,15 @@ class History(WordedHistory):
         """Return one self-contained page."""
         from traceanalyzer.render.comparison.history import history_html
 
-        return history_html(self)
+        with keeping(self._own_names):
+            return history_html(self)
 
     def to_markdown(self) -> str:
         """Return text for a job's summary."""
         from traceanalyzer.render.comparison.history import history_markdown
 
-        return history_markdown(self)
+        with keeping(self._own_names):
+            return history_markdown(self)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write it in the format that the name ends in: .html, .json or .md."""
@@ -101,7 +106,8 @@ def history_with(runs: Runs, settings: Settings, policy: Policy) -> History:
         raise InputError(str(paths[0]) if paths else "", "no run was found", "Give baselines or traces.")
     if all(night[0].recorded for night in nights):
         nights.sort(key=lambda night: night[0].recorded.timestamp() if night[0].recorded else 0)
-    return word_history(follow(nights, policy), History)
+    worded = word_history(follow(nights, policy), History)
+    return replace(worded, _own_names=tuple(night[0].names.own_name for night in nights))
 
 
 def _entries(folder: Path) -> Iterator[Path]:

@@ -11,6 +11,7 @@ from traceanalyzer.files import ending, write_text
 from traceanalyzer.render import REPORT_ENDINGS
 from traceanalyzer.render.data import report_data
 from traceanalyzer.render.json_text import to_json
+from traceanalyzer.render.privacy import keeping
 from traceanalyzer.wording.report import Report
 
 if TYPE_CHECKING:
@@ -31,12 +32,14 @@ class Result(Report):
     def to_html(self) -> str:
         from traceanalyzer.render.html import report_html
 
-        return report_html(self)
+        with keeping([self.capture.own_name]):
+            return report_html(self)
 
     def to_markdown(self) -> str:
         from traceanalyzer.render.markdown import report_markdown
 
-        return report_markdown(self)
+        with keeping([self.capture.own_name]):
+            return report_markdown(self)
 
     def to_arrow(self, table: str = "ops") -> pa.Table:
         """What `traceanalyze export` writes, such as "ops". Of a job, the file of the judged rank."""
@@ -61,4 +64,5 @@ class Result(Report):
     def _repr_html_(self) -> str:
         from traceanalyzer.render.html import notebook_html
 
-        return notebook_html(self)
+        with keeping([self.capture.own_name]):
+            return notebook_html(self)

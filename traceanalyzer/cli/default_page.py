@@ -24,12 +24,13 @@ class DefaultPage:
     origin: str  # the digest
 
     @classmethod
-    def of_report(cls, files: Sequence[str]) -> DefaultPage:
+    def of_report(cls, files: Sequence[str], own_name: str = "") -> DefaultPage:
         """Name it for the first file, and then for that file's folder too."""
-        from traceanalyzer.render.privacy import scrub
+        from traceanalyzer.render.privacy import keeping, scrub
 
         first = Path(os.path.realpath(files[0]))
-        name = "stdin" if files[0] == "-" else scrub(first.name)
+        with keeping([own_name]):
+            name = "stdin" if files[0] == "-" else scrub(first.name)
         if not os.path.isdir(first):  # noqa: PTH112 - Path.is_dir raises on some errors
             name = Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", name, flags=re.IGNORECASE)).stem.removesuffix(".pt.trace")
         name = f"{name or 'report'}{'-job' if len(files) > 1 else ''}"

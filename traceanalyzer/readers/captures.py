@@ -44,6 +44,11 @@ def latest_captures(units: list[Unit]) -> list[Unit]:
     return [replace(unit, notices=(notice,)) for unit in units if unit.label not in earlier]
 
 
+def is_in_log_folder(label: str) -> bool:
+    """Return whether the file lies where TensorFlow or JAX wrote it."""
+    return _place(label) is not None
+
+
 def _place(label: str) -> _Place | None:
     found = _PATH.fullmatch(label)
     if not found:

@@ -6,6 +6,9 @@ source line, a lambda's or an OpenACC kernel's path, and the names that profiler
 
 import json
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from traceanalyzer.printable import printable
 
@@ -34,7 +37,7 @@ _FILE_PATH = rf"{_PATH_START}(?:{_SEPARATOR}{_FOLDER}){{2,40}}{_SEPARATOR}{_FILE
 _USER_CACHE = r"\b(torchinductor_|pytest-of-)(?=[\w.-]+[/\\])[\w.-]+"
 _NAME = r"(?<![\w.-])[\w.-]+?"
 # Where profilers put the host in a file's name, by a text that every such name holds. A file that its owner has named
-# in one of these forms loses that name too, since nothing tells the two apart.
+# in one of these forms loses that name too, unless its content tells the two apart: see `keeping`.
 _HOST_IN = {
     # torch.profiler.tensorboard_trace_handler writes HOST_PID.TIMESTAMP.pt.trace.json.
     ".pt.trace": rf"{_NAME}(?=_\d+\.\d{{9,}}\.pt\.trace\b)",
@@ -49,6 +52,8 @@ _HOST_IN = {
     "_results.": rf"{_NAME}(?=[/\\]\d+_results\.(?:db|json|pftrace)\b)",
     ".csv": rf"{_NAME}(?=[/\\]\d+_[a-z_]+_(?:trace|stats|info|collection)\.csv\b)",
 }
+_FORMS_THAT_OWNERS_USE = (".pb", ".trace.json.gz")
+_KEPT: ContextVar[frozenset[str]] = ContextVar("names that only look like hosts", default=frozenset())
 # tar and zip store /home/alice/run/a.json as home/alice/run/a.json.
 _PACKED_FROM = r"^(?:[^/]+/){0,6}?(?:[\w.-]{0,20}homes?|users?|[a-z]?scratch|gpfs|lustre|nfs|afs)\d{0,3}/[^/]+/"
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -68,8 +73,32 @@ def without_host(text: str) -> str:
     """Return the text with the host in profilers' file names as `host`."""
     for sign, pattern in _HOST_IN.items():
         if sign in text:
-            text = re.sub(pattern, "host", text)
+            text = re.sub(pattern, _unless_kept if sign in _FORMS_THAT_OWNERS_USE else "host", text)
     return text
+
+
+@contextmanager
+def keeping(own_names: Iterable[str]) -> Iterator[None]:
+    """Let these file names stay as they are for a while, though they have the form of a name after a host.
+
+    Each is a `Capture.own_name`. They hold for all text that is scrubbed meanwhile, as any sentence may name a file.
+    """
+    found = (re.search(_HOST_IN[sign], name) for name in own_names for sign in _FORMS_THAT_OWNERS_USE if sign in name)
+    before = _KEPT.set(frozenset(match[0] for match in found if match))
+    try:
+        yield
+    finally:
+        _KEPT.reset(before)
+
+
+def scrub_own_name(name: str) -> str:
+    """Return a `Capture.own_name` that is fit to store: without a host that PyTorch put into it."""
+    with keeping([name]):
+        return without_host(name)
+
+
+def _unless_kept(name: re.Match[str]) -> str:
+    return name[0] if name[0] in _KEPT.get() else "host"
 
 
 def scrub_member(name: str) -> str:

@@ -18,7 +18,7 @@ from traceanalyzer.audience import addressing_senders
 from traceanalyzer.errors import InputError
 from traceanalyzer.readers import Unit
 from traceanalyzer.readers.gather import printable
-from traceanalyzer.render.privacy import scrub_member
+from traceanalyzer.render.privacy import keeping, scrub_member, scrub_own_name
 from traceanalyzer.review.options import Options
 from traceanalyzer.review.records import FAILED, REPORT, SYSTEM, Entry
 from traceanalyzer.review.store import write_durably
@@ -113,7 +113,7 @@ def _report(request: Request, skipped: Skipped, numbered: tuple[int, list[Unit]]
     except OSError as error:
         hint = " Try again once the operator has made room." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         return Entry(FAILED, reason=f"Its report cannot be written ({error.strerror}).{hint}", failure=SYSTEM)
-    return Entry(REPORT, diagnosis=outputs.diagnosis(result))
+    return Entry(REPORT, diagnosis=outputs.diagnosis(result), own_name=scrub_own_name(result.capture.own_name))
 
 
 @contextmanager
@@ -146,7 +146,8 @@ class _Names:
 
     def placed(self, entry: Entry, units: list[Unit]) -> Entry:
         origins = [self._origins[label] for unit in units for label in unit.labels or [unit.label]]
-        members = [scrub_member(member) for _, member in origins if member]
+        with keeping([entry.own_name]):
+            members = [scrub_member(member) for _, member in origins if member]
         member = members[0] if members else ""
         if members and len(units) > 1:
             from traceanalyzer.readers.jobs import common_name

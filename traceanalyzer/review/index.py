@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from traceanalyzer.errors import InputError
-from traceanalyzer.render.privacy import scrub_member, without_host
+from traceanalyzer.render.privacy import keeping, scrub_member, without_host
 from traceanalyzer.review.missing import KEPT_BECAUSE
 from traceanalyzer.review.options import Options, digest_of
 from traceanalyzer.review.records import FAILED, REPORT, SKIPPED
@@ -78,7 +78,8 @@ def write_index(store: Store, listing: Listing) -> Path:
     shown = digest_of([__version__, asdict(listing)])
     try:
         if not path.is_file() or store.catalog.note("index") != [shown, _hash(path)]:
-            write_durably(staged := store.new_staging_path(), _page(listing))
+            with keeping(row.entry.own_name for row in listing.rows):
+                write_durably(staged := store.new_staging_path(), _page(listing))
             staged.replace(path)
             store.catalog.set_note("index", [shown, _hash(path)])
     except OSError as error:

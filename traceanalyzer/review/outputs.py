@@ -17,7 +17,7 @@ from traceanalyzer.names import framework_title
 from traceanalyzer.render.html.headline import headline
 from traceanalyzer.render.html.page import with_way_back
 from traceanalyzer.render.json_text import to_json
-from traceanalyzer.render.privacy import clean, scrub_json
+from traceanalyzer.render.privacy import clean, keeping, scrub_json
 from traceanalyzer.review.store import DATA, DIGEST, INDEX, PAGE, REPLY
 from traceanalyzer.wording import phrases as words
 
@@ -26,10 +26,12 @@ _MAX_LABEL_LENGTH = 120
 
 def rendered(result: Result) -> dict[str, str]:
     """By file ending. The page lies two folders below the list, in the store and on the server alike."""
+    with keeping([result.capture.own_name]):
+        data = scrub_json(to_json(result.to_dict()))
     return {
         PAGE: with_way_back(result.to_html(), f"../../{INDEX}"),
         REPLY: result.to_markdown(),
-        DATA: scrub_json(to_json(result.to_dict())),
+        DATA: data,
         DIGEST: scrub_json(Baseline((digest_of(result.diagnosis),)).to_json()),
     }
 

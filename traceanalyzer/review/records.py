@@ -33,6 +33,7 @@ class Entry:
     failure: str | None = None  # a `Failure`, or SYSTEM
     details: str = ""  # the traceback of a fault of ours
     diagnosis: dict[str, Any] | None = None  # see `outputs.diagnosis`
+    own_name: str = ""  # see `Capture.own_name`
 
     @classmethod
     def refused(cls, error: InputError) -> Entry:

@@ -98,6 +98,12 @@ class Capture:
     profiler: str | None = None  # a table of names/data/profilers.toml, for advice on how to record
     modules_are_frames: bool = False  # PyTorch's modules are recorded as Python frames, and so never as ranges
     kernels_ran_alone: bool = False  # the profiler replayed each by itself, to read its counters
+    may_be_named_after_host: bool = False  # its profiler names files so, and nothing shows that this one was renamed
+
+    @property
+    def own_name(self) -> str:
+        """The file's name, or nothing where that may be just its host's."""
+        return "" if self.may_be_named_after_host else self.source
 
 
 def _no_rows() -> Ints:

@@ -11,7 +11,6 @@ from traceanalyzer.cli import options
 from traceanalyzer.cli.commands import report
 from traceanalyzer.cli.configuration import load_config
 from traceanalyzer.cli.console import complain, console, progress
-from traceanalyzer.cli.default_page import DefaultPage
 from traceanalyzer.errors import InputError
 from traceanalyzer.printable import printable
 from traceanalyzer.render import REPORT_ENDINGS
@@ -83,8 +82,8 @@ def command(
             if len(files) > 1 and not session.launcher:  # captures of one program, not ranks of a job
                 complain("Hint", f"nsys wrote {len(files)} reports. This diagnoses the last.")
                 files = files[-1:]
-            page = DefaultPage.of_report([str(recording.folder)])  # every job's files are named rank0 and so on
-            report.diagnose(files, settings, output or [], page, open_page=open_page)
+            named_after = [str(recording.folder)]  # every job's files are named rank0 and so on
+            report.diagnose(files, settings, output or [], named_after, open_page=open_page)
         elif not record_only and session.rank and session.rank.number == 0:
             _say(f"When all ranks have ended, run: {shell_command(['traceanalyze', str(recording.folder)])}")
     except (InputError, typer.Exit) as error:

@@ -62,15 +62,14 @@ def command(
         scheduler=scheduler,
     )
     selection = {"--step-range": step_range, "--window": window, "--device": device, "--phase": phase, "--run": run}
-    page = DefaultPage.of_report(files)
-    diagnose(files, settings, outputs, page, json=json, open_page=open_page, fail_on=fail_on, selection=selection)
+    diagnose(files, settings, outputs, files, json=json, open_page=open_page, fail_on=fail_on, selection=selection)
 
 
 def diagnose(
     files: list[str],
     settings: "Settings",
     named: list[Path],
-    default_page: DefaultPage,
+    named_after: list[str],
     *,
     json: bool = False,
     open_page: bool = False,
@@ -79,6 +78,7 @@ def diagnose(
 ) -> None:
     """Analyze the files, write the `named` outputs or else the default page, and print the answer.
 
+    The default page takes its name from `named_after`.
     `selection` holds the options that a follow-up must repeat to be about the same steps.
     """
     from traceanalyzer.api.analysis import analyze_with
@@ -89,7 +89,7 @@ def diagnose(
         stage("Writing the report")
         outputs = [result.save(path) for path in named]
         if not (named or json) or options.needs_page(named, open_page):
-            outputs.append(default_page.save(result.to_html()))
+            outputs.append(DefaultPage.of_report(named_after, result.capture.own_name).save(result.to_html()))
 
     if json:
         print_json(result.to_dict())

@@ -194,6 +194,7 @@ class Private:
     source: str = field(default="", compare=False)
     regions: Mapping[str, tuple[str, str]] = field(default_factory=dict, compare=False)  # kind and name, by key
     loss_texts: tuple[str, ...] = field(default=(), compare=False)
+    own_name: str = field(default="", compare=False)  # see `Capture.own_name`
 
 
 class Digest(Stored, frozen=True):

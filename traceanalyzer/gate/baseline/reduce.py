@@ -57,6 +57,7 @@ def digest_of(diagnosis: Diagnosis, run: int | None = None) -> Digest:
             printable(capture.source),
             {key: (region.kind, printable(region.name)) for own in regions.values() for key, region in own},
             tuple(printable(notice.text) for notice in losses),
+            printable(capture.own_name),
         ),
     )
     # GPUs that communicate wait for each other, so one of them shows a delay on any.

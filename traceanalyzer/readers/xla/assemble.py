@@ -14,7 +14,7 @@ from traceanalyzer.trace import UNKNOWN, Capture, Notice, Trace, build
 _TOOLS = {"jax": "JAX profiler", "tensorflow": "TensorFlow profiler"}
 
 
-def assemble(events: Events, format_: str) -> Trace:
+def assemble(events: Events, format_: str, is_renamed: bool = False) -> Trace:
     whats = list(events.whats)
     on_gpu, on_host = _numbered_from_one(events.on_gpu.rows(), events.on_host.rows())
     on_gpu, gpu_whats = _work(on_gpu, whats)
@@ -32,6 +32,7 @@ def assemble(events: Events, format_: str) -> Trace:
         framework=framework,
         profiler="xla",
         vendor="amd" if is_amd else None,
+        may_be_named_after_host=not is_renamed,
     )
     notices = events.notices if len(ops) or len(calls) else [*events.notices, _why_empty(events.has_gpu_plane)]
     return build.timeline(capture, ops, calls, ranges, notices, frames=host.frames(on_host, whats))

@@ -11,7 +11,7 @@ PLANES, LINES, EVENTS = 1, 3, 4  # the fields of a space, a plane and a line tha
 
 # Each field's number and type. A type in brackets is repeated.
 _MESSAGES = {
-    "Space": {"errors": (2, "[bytes]"), "warnings": (3, "[bytes]")},
+    "Space": {"errors": (2, "[bytes]"), "warnings": (3, "[bytes]"), "hosts": (4, "[bytes]")},
     "Plane": {
         "name": (2, "bytes"),
         "event_metadata": (4, "[Entry]"),

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from traceanalyzer.errors import InputError
 from traceanalyzer.names import marks
 from traceanalyzer.readers import facts
+from traceanalyzer.readers.captures import is_in_log_folder
 from traceanalyzer.readers.source import ReadOptions, Source
 from traceanalyzer.readers.xla import framing, messages
 from traceanalyzer.readers.xla.assemble import assemble
@@ -43,7 +44,7 @@ def read(source: Source, options: ReadOptions) -> Trace:
         raise InputError(source.label, "the XPlane is damaged: it is over 2 GiB, the most that one can be", _COPY_AGAIN)
     events = Events(source, options.limits)
     try:
-        complaints = _read_space(memoryview(source.path.read_bytes()), events)
+        complaints, hosts = _read_space(memoryview(source.path.read_bytes()), events)
     except (framing.Malformed, DecodeError) as error:
         raise InputError(source.label, "the XPlane is damaged", _COPY_AGAIN) from error
     if not len(events.on_gpu):
@@ -56,11 +57,21 @@ def read(source: Source, options: ReadOptions) -> Trace:
             "Record fewer steps."
         )
         events.notices.append(Notice("lost-events", text, lossy=True))
-    return assemble(events, "xplane")
+    return assemble(events, "xplane", _is_renamed(source, hosts))
 
 
-def _read_space(data: memoryview, events: Events) -> str:
-    """Add the events of all planes, and return the profiler's errors and warnings."""
+def _is_renamed(source: Source, hosts: list[str]) -> bool:
+    """Return whether the file has another name than the profiler gave it. One that records no host cannot tell.
+
+    The profiler names it after the host, or after the ADDRESS_PORT of a remote capture, in a folder named for the time.
+    """
+    if not hosts or is_in_log_folder(source.label) or re.search(r"_\d{2,5}\.xplane\.pb", source.name):
+        return False
+    return not any(re.split(r"[.:]", host)[0].lower() in source.name.lower() for host in hosts)
+
+
+def _read_space(data: memoryview, events: Events) -> tuple[str, list[str]]:
+    """Add the events of all planes. Returns the profiler's errors and warnings, and the hosts that it recorded."""
     try:
         planes, others = framing.split(data, messages.PLANES)
     except framing.Truncated:
@@ -69,7 +80,7 @@ def _read_space(data: memoryview, events: Events) -> str:
         lines, described = framing.split(plane, messages.LINES)
         _read_plane(messages.Plane.FromString(described), lines, events)
     space = messages.Space.FromString(others)
-    return _text(b"\n".join([*space.errors, *space.warnings]))
+    return _text(b"\n".join([*space.errors, *space.warnings])), list(map(_text, space.hosts))
 
 
 def _read_plane(plane: Any, lines: list[memoryview], events: Events) -> None:
