@@ -22,6 +22,7 @@ from traceanalyzer.rulekit import (
 TITLE = "Bank conflicts in shared memory"
 ACTION = "remove the bank conflicts"
 NEEDS = (Need.KERNEL_NAMES,)
+JUDGES_SINGLE_KERNELS = True
 THRESHOLDS = {"min_waste": 0.3}  # of the wavefronts
 YIELDS_TO = ("uncoalesced-access",)
 

@@ -33,6 +33,7 @@ from traceanalyzer.rulekit import (
 TITLE = "Double precision on a GPU that is slow at it"
 ACTION = "compute in fp32"
 NEEDS = (Need.KERNEL_NAMES,)
+JUDGES_SINGLE_KERNELS = True
 THRESHOLDS = {"min_share": 0.05, "max_rate": 0.125}  # the share is of compute time; the rate is fp64's over fp32's
 
 # Judgements of the least that fp32 removes: of any fp64 kernel's time, and in addition of a matrix kernel's.

@@ -33,6 +33,7 @@ from traceanalyzer.rulekit import (
 TITLE = "Too few warps to hide latency"
 ACTION = "raise the occupancy"
 NEEDS = (Need.KERNEL_NAMES,)
+JUDGES_SINGLE_KERNELS = True
 THRESHOLDS = {
     "min_warp_fill": 0.7,  # for blocks of more than one warp
     "max_occupancy": 0.5,  # with counters

@@ -20,6 +20,7 @@ from traceanalyzer.rulekit import (
 
 TITLE = "No GPU work"
 NEEDS: tuple[Need, ...] = ()
+JUDGES_SINGLE_KERNELS = True
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:

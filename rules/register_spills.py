@@ -23,6 +23,7 @@ from traceanalyzer.rulekit import (
 TITLE = "Registers spill to local memory"
 ACTION = "stop the spills"
 NEEDS = (Need.KERNEL_NAMES,)
+JUDGES_SINGLE_KERNELS = True
 THRESHOLDS = {"min_waiting": 0.03}  # the part of a warp's time that its loads from local memory are estimated to take
 YIELDS_TO = ("uncoalesced-access", "bank-conflicts")
 

@@ -43,6 +43,7 @@ from traceanalyzer.rulekit import (
 TITLE = "Launches too small to fill the GPU"
 ACTION = "fill the GPU"
 NEEDS = (Need.KERNEL_NAMES,)
+JUDGES_SINGLE_KERNELS = True
 THRESHOLDS = {"max_sm_share": 0.5, "min_kernel_us": 20, "min_share": 0.15, "min_saving": 0.06, "min_last_wave": 0.25}
 
 _NS_PER_US = 1000

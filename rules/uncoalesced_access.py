@@ -24,6 +24,7 @@ from traceanalyzer.rulekit import (
 TITLE = "Uncoalesced access to global memory"
 ACTION = "coalesce the accesses"
 NEEDS = (Need.KERNEL_NAMES,)
+JUDGES_SINGLE_KERNELS = True
 THRESHOLDS = {"min_waste": 0.3}  # of the sectors; a row that is not aligned wastes up to a fifth
 
 _SECTOR_BYTES = 32

@@ -17,6 +17,7 @@ from traceanalyzer.rulekit import (
     duration,
     for_framework,
     measure_paging,
+    missing,
     noticeable,
     percent,
     plural,
@@ -37,7 +38,7 @@ _WORTH_MENTIONING = 0.01  # of a step
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     ops, faults = scope.ops, scope.trace.capture.page_faults
     if not (paging := measure_paging(scope)):
-        return Passed("no pages migrated in the judged time, other than by a prefetch")
+        return missing(scope, Need.COPIES) or Passed("no pages migrated in the judged time, other than by a prefetch")
     share = paging.cost_ns / max(scope.step_ns, 1)
     if paging.busy_share < thresholds["min_share"]:
         return Passed(f"migrations take {percent(share)} of {scope.unit}")

@@ -22,6 +22,7 @@ from traceanalyzer.rulekit import (
 TITLE = "Threads of a warp take different paths"
 ACTION = "make warps branch together"
 NEEDS = (Need.KERNEL_NAMES,)
+JUDGES_SINGLE_KERNELS = True
 THRESHOLDS = {"min_idle": 0.25}  # of a warp's threads, in the mean instruction
 YIELDS_TO = ("uncoalesced-access", "bank-conflicts", "register-spills", "small-grids")
 

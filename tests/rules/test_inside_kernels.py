@@ -260,3 +260,16 @@ def test_nvidias_sample_pairs(before, after, rule):
         assert slow.findings[0].saving.low <= gain <= slow.findings[0].saving.high
     else:
         assert gain < 0.01 and "gains nothing while DRAM" in check(slow, "uncoalesced-access").reason
+
+
+def test_a_report_of_single_kernels_rules_out_only_what_is_inside_them(judged):
+    inside = {*WITH_COUNTERS, "low-occupancy", "small-grids", "fp64-math", "no-gpu-work"}
+    result = judged({})
+    assert set(WITH_COUNTERS) <= {one.rule for one in result.checks if one.status == "passed"} <= inside
+    for rule in ("exposed-communication", "layout-conversion", "warmup-overhead"):
+        assert "single kernels" in check(result, rule).reason and check(result, rule).capture
+
+
+def test_migrations_are_not_ruled_out_by_a_list_of_kernels_alone(tmp_path):
+    listed = saved(tmp_path, "Time (%),Total Time (ns),Instances,Avg (ns),Name\n100.0,5000000,10,500000.0,relax\n")
+    assert check(analyze(listed), "unified-memory").status == "skipped"

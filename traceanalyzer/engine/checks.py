@@ -118,6 +118,9 @@ def run_rule(scope: Scope, rule: Rule) -> Candidate | RuleRun:
         return RuleRun(rule.id, rule.title, Fate.DISABLED)
     try:
         outcome = lacking(scope, *rule.needs) or rule.check(scope, rule.thresholds)
+        # Nsight Compute measures a few launches. What it shows is there, but what it lacks may be in the job too.
+        if isinstance(outcome, Passed) and scope.trace.is_kernel_report and not rule.judges_single_kernels:
+            outcome = Lack.CHOSEN_KERNELS
         if isinstance(outcome, Passed):
             return RuleRun(rule.id, rule.title, Fate.PASSED, outcome)
         if isinstance(outcome, Skipped | Lack | Obstacle):

@@ -30,6 +30,7 @@ class Lack(Enum):
     MOSTLY_LOST = auto()
     COARSE_CLOCK = auto()
     FEW_STEPS = auto()
+    CHOSEN_KERNELS = auto()
 
 
 def lacking(scope: Scope, *needs: Need) -> Lack | Obstacle | None:

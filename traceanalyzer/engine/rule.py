@@ -35,6 +35,7 @@ class Rule:
     action: str | None = None  # its fix in a few words, for the plan
     leads_over: tuple[str, ...] = ()  # general rules that see the time of which this one names the cause
     is_ours: bool = False  # built in, and so known to be safe on a thread
+    judges_single_kernels: bool = False  # and so can pass on a report that holds only a few of the job's
 
 
 def load_rules(config: Config) -> list[Rule]:
@@ -95,6 +96,7 @@ def _describe(module: ModuleType, path: Path) -> Rule:
         module.check,
         action=str(module.ACTION) if hasattr(module, "ACTION") else None,
         leads_over=tuple(getattr(module, "LEADS_OVER", ())),
+        judges_single_kernels=bool(getattr(module, "JUDGES_SINGLE_KERNELS", False)),
     )
 
 

@@ -28,6 +28,7 @@ _LACKS = {
     Lack.REPLAYED: Skipped(
         "the profiler replayed kernels to collect metrics, so the timeline is not the program's", RECORD
     ),
+    Lack.CHOSEN_KERNELS: Skipped("Nsight Compute measures single kernels, and not the whole job", RECORD),
     Lack.MOSTLY_LOST: Skipped("nearly all records were lost"),
     Lack.FEW_STEPS: Skipped("the trace has fewer than three steady steps; record more iterations"),
 }
