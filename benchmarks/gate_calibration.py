@@ -22,7 +22,7 @@ from benchmarks.gate_digests import digest
 from traceanalyzer.gate.baseline.digest import Digest
 from traceanalyzer.gate.compare import compare_digests
 from traceanalyzer.gate.history import follow
-from traceanalyzer.gate.outcome import EXIT_FAILED, exit_code
+from traceanalyzer.gate.outcome import EXIT_FAILED, EXIT_UNKNOWN, exit_code
 from traceanalyzer.gate.policy import Policy
 
 SLOWDOWN = 0.05
@@ -148,6 +148,7 @@ def history_tally(course: str, series: int, seed: int = 0) -> Counter[str]:
         largest = max(shifts, key=lambda shift: shift.change, default=None)
         counts["change"] += bool(shifts)
         counts["fails"] += found.exit_code == EXIT_FAILED
+        counts["unknown"] += found.exit_code == EXIT_UNKNOWN
         counts["placed"] += bool(largest and not largest.is_creep and abs(largest.first - night) <= 1)
     return counts
 
@@ -178,12 +179,14 @@ def main() -> None:
             caught = (f"{counts[1] / fewer:.0%}" for counts in slower)
             cells = name, f"{same[1] / pairs:.1%}", f"{same[3] / pairs:.1%}", *caught, f"{missed:.1%}"
             print("|", " | ".join(cells), "|", flush=True)
-    print("| History | Shows a change | Exits with 1 | Step placed within one night |")
+    print("| History | Shows a change | Exits with 1 | Exits with 3 | Step placed within one night |")
     for course in COURSES:
         if arguments.only in f"history: {course}":
             counts = history_tally(course, pairs, seed)
             print(
-                f"| {course} |", *(f"{counts[key] / pairs:.1%} |" for key in ("change", "fails", "placed")), flush=True
+                f"| {course} |",
+                *(f"{counts[key] / pairs:.1%} |" for key in ("change", "fails", "unknown", "placed")),
+                flush=True,
             )
 
 

@@ -163,11 +163,11 @@ def test_a_short_candidate_keeps_its_idle_time():
     assert "only 2 steady steps" in compare(trace(), trace(seed=2, steps=3)).text
 
 
-def two_gpus(stall=0, seed=1):
+def two_gpus(stall=0, seed=1, steps=(20, 20), second=900):
     job, dice = Driven(), random.Random(seed)
-    for device, length, pause in ((0, 1000, 0), (1, 900, stall)):
+    for device, length, pause in ((0, 1000, 0), (1, second, stall)):
         job.now = 0
-        for _ in range(20):
+        for _ in range(steps[device]):
             job.now += pause + dice.randrange(10)
             for name in KERNELS:
                 job.kernel(name, job.now + 10, job.now + length, (job.now, job.now + 5), device=device, thread=device)
@@ -181,6 +181,18 @@ def test_every_independent_gpu_is_judged():
     found = compare(saved, two_gpus(stall=3600, seed=2))
     assert (found.verdict, found.gpu, found.change) == ("regression", 1, pytest.approx(1, abs=0.01))
     assert compare(saved, two_gpus(stall=3600, seed=2), device=0).passed
+
+
+@pytest.mark.parametrize("steps", [(20, 10), (10, 20), (40, 20)])
+def test_an_independent_gpu_that_stops_early_does_not_pass(steps):
+    found = compare(Baseline.from_json(baseline(two_gpus()).to_json()), two_gpus(seed=2, steps=steps))
+    assert found.exit_code == 3 and f"GPU {steps.index(min(steps))} (counted from 0) ran fewer steps" in found.text
+    assert not compare([two_gpus(), two_gpus(seed=3)], [two_gpus(seed=4), two_gpus(seed=2, steps=steps)]).passed
+
+
+@pytest.mark.parametrize(("steps", "second"), [((10, 10), 900), ((20, 19), 900), ((20, 20), 450), ((20, 40), 450)])
+def test_a_shorter_capture_or_a_faster_gpu_is_no_early_stop(steps, second):
+    assert compare(two_gpus(), two_gpus(seed=2, steps=steps, second=second)).passed
 
 
 def test_an_independent_gpu_without_steps_is_judged_too():

@@ -71,6 +71,19 @@ def test_slow_nights_that_fit_no_level_do_not_pass(levels):
     assert (found.exit_code, "latest two runs are at least" in found.text) == (3, True)
 
 
+@pytest.mark.parametrize("levels", [[1, 1.2] * 8, [1] * 12 + [1.1, 1] * 3, [1] * 60 + [1.1, 1] * 2])
+def test_every_other_night_being_slow_does_not_pass(levels):
+    found = nights(levels, noise=0.002)
+    assert (found.changes, found.exit_code) == ((), 3)
+    assert "may be up to" in found.text and "slower than the runs just before and after" in found.text
+
+
+@pytest.mark.parametrize("levels", [[1, 1.05] * 10, [1, 1.1] * 2 + [1] * 20])
+def test_slow_nights_that_are_no_worse_at_the_end_pass_and_are_pointed_out(levels):
+    found = nights(levels, noise=0.002)
+    assert (found.exit_code, "slower than the runs just before and after" in found.text) == (0, True)
+
+
 @pytest.mark.parametrize("count", [1, 3])
 def test_too_few_runs_cannot_tell(count):
     assert nights([1] * count).exit_code == 3

@@ -51,6 +51,9 @@ def compare_digests(baseline: Sequence[Digest], candidate: Sequence[Digest], pol
         judgement = replace(judgement, verdict="inconclusive", doubt=remark("gpus-unseen"))
     if judgement.verdict in PASSING and runs.lost_a_gpu(baseline, candidate):
         judgement = replace(judgement, verdict="inconclusive", doubt=remark("fewer-gpus"))
+    stopped = runs.fell_behind(pairs)
+    if judgement.verdict in PASSING and stopped is not None:
+        judgement = replace(judgement, verdict="inconclusive", doubt=remark("gpu-stopped", place=stopped))
     phases = tuple(phase.outcome for phase in found.phases)
     warnings += [*found.warnings, *context.capture_warnings(baseline, candidate)]
     warnings += context.whole_job_warnings(judgement, phases, policy.threshold)

@@ -13,7 +13,7 @@ import numpy as np
 from traceanalyzer.gate.align import runs
 from traceanalyzer.gate.baseline.digest import Digest
 from traceanalyzer.gate.compare import compare_digests
-from traceanalyzer.gate.judge.trend import LASTING, Shift, find_course
+from traceanalyzer.gate.judge.trend import LASTING, Shift, find_course, worst_change
 from traceanalyzer.gate.outcome import EXIT_FAILED, EXIT_PASSED, EXIT_UNKNOWN, Outcome
 from traceanalyzer.gate.policy import Policy
 from traceanalyzer.gate.remarks import Remark, remark
@@ -50,6 +50,19 @@ class Record:
     metric: str | None = None
     unit: str = "step"
     change: float | None = None  # from the beginning to the end; None with too few runs
+    worst_change: float = 0.0  # the most that the runs do not rule out
+
+    @property
+    def is_too_noisy(self) -> bool:
+        """Whether the runs show no slowdown past the threshold, but cannot rule one out either."""
+        return self.change is not None and self.change <= self.threshold < self.worst_change
+
+    @property
+    def spikes(self) -> list[float]:
+        """For each run that is past the threshold against both of its neighbours, by how much it is slower."""
+        times = np.array([1 + point.change for point in self.points if point.change is not None])
+        excess = times[1:-1] / np.maximum(times[:-2], times[2:]) - 1
+        return list(excess[excess > self.threshold])
 
     @property
     def unsettled_change(self) -> float | None:
@@ -68,7 +81,7 @@ class Record:
     def exit_code(self) -> int:
         if self.change is not None and self.change > self.threshold:
             return EXIT_FAILED
-        is_unknown = self.change is None or self.points[-1].obstacle or self.unsettled_change
+        is_unknown = self.change is None or self.points[-1].obstacle or self.unsettled_change or self.is_too_noisy
         return EXIT_UNKNOWN if is_unknown else EXIT_PASSED
 
 
@@ -94,7 +107,8 @@ def follow(nights: Sequence[Night], policy: Policy) -> Record:
     if len(ratios) < MIN_RUNS:
         return Record(points, (), policy.threshold, metric, unit)
 
-    places, course = list(ratios), find_course(np.array(list(ratios.values())), policy.threshold)
+    places, values = list(ratios), np.array(list(ratios.values()))
+    course = find_course(values, policy.threshold)
     usual = course.fitted[~course.odd]
     for place, fitted, is_odd in zip(places, course.fitted, course.odd.tolist(), strict=True):
         change, level = math.expm1(ratios[place] - usual[0]), math.expm1(fitted - usual[0])
@@ -104,7 +118,8 @@ def follow(nights: Sequence[Night], policy: Policy) -> Record:
         around = shift.before[-_EXPLAINING_RUNS:], shift.after[:_EXPLAINING_RUNS]
         before, after = ([run for own in side for run in nights[places[own]]] for side in around)
         shifts.append((replace(shift, first=places[shift.first]), compare_digests(before, after, policy)))
-    return Record(points, shifts, policy.threshold, metric, unit, math.expm1(usual[-1] - usual[0]))
+    whole = math.expm1(usual[-1] - usual[0])
+    return Record(points, shifts, policy.threshold, metric, unit, whole, worst_change(values, course))
 
 
 def _obstacle(nights: Sequence[Night], place: int) -> Remark | None:

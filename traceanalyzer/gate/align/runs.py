@@ -1,7 +1,8 @@
 """Checks that runs are whole and of one program, and pairs their GPUs. The thresholds are judgements."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ _SHARED_TIME = 0.6  # of each run's kernel time, in kernels that both have
 _CONTAINED_TIME, _CONTAINED_NAMES = 0.9, 0.3
 _SHARED_OWN_NAMES = 0.45  # of the kernels that no library chooses
 _REAL_PART = 0.25  # of the busiest GPU's kernel time
+_KEPT_UP = 0.9  # of its usual part of the job's iterations, or of its time. Captures cut each GPU at another point
 _SHARED_BESIDE_COMPILED = 0.25  # of kernel time, where a compiler replaced one run's own kernels
 
 
@@ -108,6 +110,29 @@ def lost_a_gpu(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> bool:
     """Return whether fewer GPUs work independently than before. Equally fast steps then get less done."""
     alone = [run for run in candidate if not run.communicates and run.selected.device is None]
     return any(max(len(run.gpus), 1) < min(len(before.gpus) for before in baseline) for run in alone)
+
+
+def fell_behind(pairs: Mapping[int, tuple[Sequence[Digest], Sequence[Digest]]]) -> int | None:
+    """Return the place of an independent GPU that worked for only a part of the job, if there is one.
+
+    A shorter capture shortens all GPUs alike, and a GPU that got faster still does its iterations. So a GPU must have
+    lost both time and iterations, against the others, in one of the candidate's runs.
+    """
+    looping = {place: sides for place, sides in pairs.items() if all(run.step_count for run in sides[0])}
+    # For each run of the candidate, how long and how often each GPU worked, as parts of the baseline's.
+    for parts in zip(*([_part_done(run, before) for run in after] for before, after in looping.values()), strict=True):
+        longest, most = map(max, zip(*parts, strict=True))
+        for place, (span, iterations) in zip(looping, parts, strict=True):
+            if span < _KEPT_UP * longest and iterations < _KEPT_UP * most:
+                return place
+    return None
+
+
+def _part_done(gpu: Digest, baseline: Sequence[Digest]) -> tuple[float, float]:
+    """Return a GPU's span and its iterations over the baseline's. One is added, as the capture may cut one off."""
+    span_ns = fmean(before.span_ns or 1 for before in baseline)
+    iterations = fmean(before.phases[0].iterations for before in baseline)
+    return (gpu.span_ns or 0) / span_ns, (gpu.phases[0].iterations + 1) / (iterations + 1)
 
 
 def _gpu(run: Digest, place: int) -> Digest:

@@ -24,6 +24,8 @@ _FALSE_ALARMS = 0.01  # of unchanged series may show a step, and as many a creep
 _LEAST_CHANGE = 0.5  # of the threshold; a smaller change is not reported, however clear
 _STEP_CHARGE = 4  # times the variance of the noise
 _LEAST_NOISE = 1e-4
+_LATEST = 6  # runs stand for the end of a long series; among more, a fault that has just begun would be diluted
+_UPPER_TAIL = 0.1  # as when `compare` has several runs a side
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,21 @@ def find_course(values: Floats, threshold: float) -> Course:
         for (before, after), rise in zip(pairwise(parts), np.diff(means), strict=True)
     ]
     return Course(shifts, levels, odd)
+
+
+def worst_change(values: Floats, course: Course) -> float:
+    """Return the most by which the latest runs may be slower than the first, given how the runs scatter around the fit.
+
+    One odd run is left out as an accident. If there are several, they are a part of how the job behaves.
+    """
+    usual = course.fitted[~course.odd]
+    off_fit = (values - course.fitted)[~course.odd if course.odd.sum() == 1 else slice(None)]
+    latest = min(_LATEST, len(off_fit) // 2)
+    earlier, later = off_fit[:-latest], off_fit[-latest:]
+    freedom = len(off_fit) - 2
+    variance = (earlier.var() * len(earlier) + later.var() * latest) / freedom
+    error = Uncertainty(float(variance) * (1 / len(earlier) + 1 / latest), freedom)
+    return error.around(math.expm1(usual[-1] - usual[0] + later.mean() - earlier.mean()), _UPPER_TAIL)[1]
 
 
 def _stand_out(values: Floats, threshold: float) -> Mask:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from statistics import median
 from typing import TypeVar
 
 from traceanalyzer import units
@@ -79,7 +80,8 @@ def word_history(record: Record, into: type[Worded]) -> Worded:
     runs = tuple(map(_run, record.points))
     changes = tuple(_change(shift, outcome, runs) for shift, outcome in record.shifts)
     left_out = tuple(f"{run.name} is left out. {run.note}" for run in runs if run.note)
-    text = _unsettled(record) or " ".join(filter(None, (_summary(record, runs, changes), _odd_runs(runs))))
+    said = _summary(record, runs, changes), _noise(record), _spikes(record) or _odd_runs(runs)
+    text = _unsettled(record) or " ".join(filter(None, said))
     return into(
         text, record.exit_code, record.threshold, record.change, record.metric, record.unit, runs, changes, left_out
     )
@@ -127,6 +129,22 @@ def _summary(record: Record, runs: tuple[HistoryRun, ...], changes: tuple[Histor
     largest = max(changes, key=lambda one: one.change if record.exit_code == EXIT_FAILED else abs(one.change))
     several = f" It changed {len(changes)} times, and this matters most:" if len(changes) > 1 else ""
     return f"Over {count}, the job ends {_slower(record.change)} than it began{limit}.{several} {largest.text}{latest}"
+
+
+def _noise(record: Record) -> str:
+    if not record.is_too_noisy:
+        return ""
+    return f"But the runs vary so much that the latest may be up to {_slower(record.worst_change)} than the first."
+
+
+def _spikes(record: Record) -> str:
+    """Point out slow runs that come too often to be accidents."""
+    if len(record.spikes) < 2:
+        return ""
+    return (
+        f"{len(record.spikes)} runs are typically {_slower(median(record.spikes))} than the runs just before and after "
+        "them. Check whether those ran on another machine, or beside other work."
+    )
 
 
 def _odd_runs(runs: tuple[HistoryRun, ...]) -> str:

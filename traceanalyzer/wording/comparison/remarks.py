@@ -85,6 +85,10 @@ TEMPLATES = {
         "But the candidate has only {steps:steps}, and a slowdown may be what cut it short. Record it for longer."
     ),
     "gpus-unseen": "But the candidate's files do not communicate, and only the busiest was measured. {each_file}",
+    "gpu-stopped": (
+        "But the candidate's GPU {place} (counted from 0) ran fewer steps while the others went on, so the job got "
+        "less done. Check whether its process failed. If that is meant, make the baseline again."
+    ),
     "fewer-gpus": (
         "But fewer GPUs work in the candidate, so the job may get less done. If that is meant, make the baseline again."
     ),
