@@ -9,6 +9,8 @@ from tests.measure import jobs
 from tests.measure.jobs import Job
 from tests.measure.test_jobs import assert_true_steps, phases_of, run
 from traceanalyzer.measure.loops import tree
+from traceanalyzer.measure.measured import MeasuredTrace
+from traceanalyzer.measure.timeline import catalog
 from traceanalyzer.measure.timeline.steps import Label
 from traceanalyzer.trace import Kind
 
@@ -410,3 +412,44 @@ def test_a_small_result_is_read_back_within_its_step():
         job.train()
         job.copy(Kind.DTOH, *job._slot(2, 0, 7), size=4)
     assert "other" not in phases_of(job.trace())
+
+
+def offloaded(name_of=lambda name, layer: name, marked_every=None):
+    """Each layer of 60 kernels uploads its own weights, so two of them are as long and as fed as a whole pass."""
+    job, layer_kernels = Job(), [jobs.NORM, GEMM, jobs.MUL, RELU, jobs.GELU, jobs.NEG] * 9 + [jobs.COS] * 5
+    for step in range(10):
+        first = len(job.ops)
+        job.play([jobs.LOOKUP])
+        for layer in range(24):
+            began = job.now
+            job.feed()
+            job.play([name_of(name, 24 * step + layer) for name in [jobs.COPY, *layer_kernels]])
+            if marked_every and layer % marked_every == 0:
+                job.range("checkpointed", began, job.now)
+        job.play([jobs.ARGMAX])
+        job.read()
+        job.note("loop", first)
+    return job
+
+
+def test_a_long_name_is_one_kernel_however_many_digits_its_number_has(monkeypatch):
+    monkeypatch.setattr(catalog, "_MANY_NAMES", 100)
+    arguments = "<" + "at::native::Functor, " * 40 + "float>(int)"
+
+    def numbered(name, layer):
+        return f"generated_{layer * 1000 ** (layer % 2) + 100}{arguments}" if name == jobs.COPY else name
+
+    identity = catalog.Catalog(offloaded(numbered).trace().ops).identity
+    assert len(set(identity)) == len(offloaded().trace().ops.names)
+
+
+@pytest.mark.parametrize("marked_every", [None, 1, 2, 3])
+def test_a_range_at_every_few_layers_makes_no_steps_of_them(marked_every):
+    assert_true_steps(offloaded(marked_every=marked_every))
+
+
+def test_a_stack_of_equal_layers_with_one_input_is_a_whole_pass():
+    job = Job()
+    for _ in range(10):
+        job.step("loop", [jobs.NORM, GEMM, jobs.GELU, GEMM, RELU] * 20)
+    assert MeasuredTrace(job.trace()).busiest().main_phase.node.is_whole

@@ -35,7 +35,8 @@ def _is_whole_pass(loop: Loop) -> bool:
     if any(loop.shows(sign) for sign in (Sign.EMBEDDING, Sign.LOSS, Sign.SAMPLER)):
         return True
     is_deep = any(loop.usual_count(sign) >= least for sign, least in _OF_A_NETWORK.items())
-    is_long = loop.length > _LAYER_OPS and _signs_of_the_host(loop) > 0
+    # A few layers in a row are long too, but each of them repeats the same uploads and waits.
+    is_long = _signs_of_the_host(loop) > 0 and loop.length > _LAYER_OPS * loop.equal_parts
     # Autotuning and the rounds of a benchmark also run long stretches of kernels, but only a few.
     return loop.repeats >= MANY_REPEATS and (is_deep or is_long)
 

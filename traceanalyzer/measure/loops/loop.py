@@ -5,6 +5,7 @@ iteration itself, each iteration's differences from it, and all that lies outsid
 of the sequence that need not be.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -65,6 +66,17 @@ class Loop:
         one, other = self.sequence.names_in_order[start:again], self.sequence.names_in_order[again:end]
         shared = min(len(one), len(other))
         return bool(np.count_nonzero(one[:shared] == other[:shared]) >= _SAME_ORDER * len(other) > 0)
+
+    @cached_property
+    def equal_parts(self) -> int:
+        """Into how many parts the typical iteration divides, each with the same kernels, uploads and waits.
+
+        A cue that comes at every second layer makes iterations of two such parts.
+        """
+        sequence, places = self.sequence, self._found.typical
+        uploads = np.count_nonzero(np.diff(sequence.input_before[places.start : places.stop + 1]))
+        waits = np.count_nonzero(sequence.follows_a_wait[places])
+        return math.gcd(uploads, waits, *np.unique(sequence.name[places], return_counts=True)[1].tolist())
 
     @cached_property
     def likeness(self) -> float:

@@ -19,7 +19,6 @@ from traceanalyzer.trace import Kind, Ops
 from traceanalyzer.trace.tables import Floats, Ints, Mask
 
 _MANY_NAMES = 2000  # a judgement: more than a model's own kernels, so a compiler is generating them
-_COMPARED_LENGTH = 400  # of a name; bounds the time that long template names take
 
 
 class Catalog:
@@ -110,6 +109,6 @@ class Catalog:
         if len(self.names) > _MANY_NAMES:
             first: dict[bytes, int] = {}
             for code in np.argsort(self.alphabetical).tolist():
-                stem = self.names[code][:_COMPARED_LENGTH].encode(errors="replace").translate(None, b"0123456789")
+                stem = self.names[code].encode(errors="replace").translate(None, b"0123456789")
                 codes[code] = first.setdefault(stem, code)
         return codes
