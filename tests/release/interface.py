@@ -16,7 +16,10 @@ from tests.release.samples import TIMELINE, command, results
 from traceanalyzer import rulekit
 from traceanalyzer.cli.app import build_app
 
-TABLES = ("ops", "calls", "ranges")
+TABLES = (
+    *("ops", "calls", "ranges", "frames", "os_calls", "operators"),
+    *("collectives", "thread_states", "stacks", "gpu_metrics", "memory"),
+)
 METHODS = {
     "Config": "load",
     "Trace": "to_arrow to_pandas",
@@ -72,7 +75,7 @@ def rulekit_facts():
         yield f"{name} is public"
         if isinstance(value, type) and issubclass(value, Enum):
             yield from (f"{name}.{member} exists" for member in value.__members__)
-        elif name in ("Advice", "Fix", "Passed", "Problem", "Skipped"):
+        elif inspect.isfunction(value) or name in ("Advice", "Fix", "Passed", "Problem", "Skipped"):
             yield from signature_facts(name, value)
     for name in PROFILE_METHODS.split():
         yield from signature_facts(f"Profile.{name}", getattr(rulekit.Profile, name))

@@ -11,6 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import traceanalyzer
 from tests.release import interface, samples
 from tests.release.samples import BEFORE, PINS, STORED, SUMMARY
 from tests.release.shapes import kind_of
@@ -21,7 +22,8 @@ OPEN_MAPPINGS = {
     *("breakdown", "ledger", "steady_ledger", "set_apart", "evidence"),
     *("versions", "variables", "thresholds", "excess_ns", "causes"),
 }
-SAVING = dict.fromkeys(("low", "high", "low_ns", "high_ns", "method"))
+SAVING = dict.fromkeys(("low", "high", "expected", "low_ns", "high_ns", "expected_ns", "method"))
+OWN = STORED / traceanalyzer.__version__  # write the head of its traceanalyze.toml first, and its my_rules/
 
 
 def json_paths(value, path=""):
@@ -89,7 +91,7 @@ def record_settings():
     for rule in samples.printed_json("rules")["rules"]:
         lines += [f"\n[rules.{rule['rule']}]", f"enabled = {json.dumps(rule['rule'] != 'fp32-fallback')}"]
         lines += [f"{key} = {value!r}" for key, value in rule["thresholds"].items()]
-    path = STORED / "traceanalyze.toml"
+    path = OWN / "traceanalyze.toml"
     handwritten, mark, _ = path.read_text().partition("# The built-in rules.\n")
     path.write_text(handwritten + mark + "\n".join(lines) + "\n")
 
@@ -110,13 +112,14 @@ def record_review(folder):
     with serving(answers, "--jobs", "1") as server:
         for file in (BEFORE, SUMMARY, inbox / "notes.txt"):
             server.analyzed(file.name, file.read_bytes())
+        server.send("empty.txt", b"")
         uploads = server.client.get("/api/uploads").json()
     write_shape("uploads-json", [json_paths(uploads)])
     kept = [
         {key: each[key] for key in ("id", "name", "sha256", "size_bytes", "received")} for each in uploads["uploads"]
     ]
-    (STORED / "uploads.json").write_text(json.dumps(kept, indent=1) + "\n")
-    with tarfile.open(STORED / "review.tar.xz", "w:xz") as archive:
+    (OWN / "uploads.json").write_text(json.dumps(kept, indent=1) + "\n")
+    with tarfile.open(OWN / "review.tar.xz", "w:xz") as archive:
         for part in (inbox, answers):
             archive.add(part, part.name, filter=without_owner)
 
@@ -127,10 +130,9 @@ if __name__ == "__main__":
     write_facts("commands", interface.command_facts())
     write_facts("python", interface.python_facts())
     write_facts("rulekit", interface.rulekit_facts())
-    samples.command("baseline", BEFORE, "-o", STORED / "baseline-timeline.json")
-    samples.command(
-        "baseline", SUMMARY, samples.fixture("fp16-conversions.csv"), "-o", STORED / "baseline-summaries.json"
-    )
+    samples.command("baseline", BEFORE, "-o", OWN / "baseline-timeline.json")
+    samples.command("baseline", SUMMARY, samples.fixture("fp16-conversions.csv"), "-o", OWN / "baseline-summaries.json")
+    samples.command("baseline", samples.fixture("gpu-waits-fixed.sqlite"), "-o", OWN / "baseline-ranges.json")
     with TemporaryDirectory() as scratch:
         write_facts("exports", interface.export_facts(Path(scratch)))
         record_review(Path(scratch))

@@ -1,4 +1,4 @@
-"""The product's answers for a few traces, got only through what release 0.1.0 documents."""
+"""The product's answers for a few traces, got only through what the releases document."""
 
 import io
 import json
@@ -11,12 +11,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import traceanalyzer
-from fixtures.simulator import MS, US, Collective, Job, Kernel, Noise, Straggler, item, simulate, simulate_ranks
+from fixtures.simulator import (
+    MS,
+    US,
+    Collective,
+    Job,
+    Kernel,
+    Noise,
+    Straggler,
+    item,
+    simulate,
+    simulate_jobs,
+    simulate_ranks,
+)
+from fixtures.simulator.scenarios.parallel import pipeline
 from tests.conftest import ROOT
+from tests.programs import training
 from traceanalyzer.cli.app import run
 
 PINS = Path(__file__).parent / "pins"
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parent / "stored"  # a folder for each release
+RELEASES = ("0.1.0", "0.2.0")
 GEMM = Kernel("ampere_fp16_s16816gemm_fp16_128x128_ldg8_f2f_stages_32x5_nn", 2 * MS)
 
 
@@ -48,7 +63,7 @@ def review(folder, output):
 
 @cache
 def results():
-    """Timelines, a summary, a trace with a warning, and a job with a straggler."""
+    """Timelines, a summary, a trace with a warning, a job with a straggler, a pipeline, and operators with shapes."""
     files = [TIMELINE, SUMMARY, BEFORE, fixture("gpu-waits.sqlite"), fixture("no-gpu-work.sqlite")]
     job = Job((GEMM, GEMM, Collective(500 * US), item()), steps=20, noise=Noise(kernel=0.01))
     with TemporaryDirectory() as folder:
@@ -57,7 +72,9 @@ def results():
         cut_off = Path(folder, "cut-off.log")
         cut_off.write_bytes(b"\n".join(SUMMARY.read_bytes().splitlines()[:12]))
         ranks = sorted(Path(folder).glob("rank*"))
-        return [traceanalyzer.analyze(source, jobs=1) for source in (*files, cut_off, ranks)]
+        stages = [rank.to_trace() for rank in simulate_jobs(pipeline())]
+        found = [traceanalyzer.analyze(source, jobs=1) for source in (*files, cut_off, ranks, stages)]
+        return [*found, training().analyze(Path(folder))]
 
 
 def findings():
@@ -75,7 +92,7 @@ def finding_objects():
 
 @cache
 def comparisons():
-    """A regression, one too noisy to judge, one with a new finding, and two summaries."""
+    """A regression, one too noisy to judge, one with a new finding, two summaries, and a range that grew."""
     noisy = Job((GEMM, item()), steps=12, noise=Noise(step=0.08))
     converting = replace(noisy, step=(Kernel("nchwToNhwcKernel", 2 * MS), *noisy.step))
     first, second, changed = (simulate(job, seed).to_trace() for seed, job in enumerate((noisy, noisy, converting)))
@@ -84,4 +101,5 @@ def comparisons():
         traceanalyzer.compare(first, second, threshold=2),
         traceanalyzer.compare(first, changed, force=True),
         traceanalyzer.compare(SUMMARY, fixture("fp16-conversions.csv")),
+        traceanalyzer.compare(fixture("gpu-waits-fixed.sqlite"), fixture("gpu-waits.sqlite")),
     ]

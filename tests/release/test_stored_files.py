@@ -1,15 +1,23 @@
-"""Baselines and settings from release 0.1.0 open whole."""
+"""Baselines and settings from each release open whole."""
 
 import tomllib
 import zipfile
+from pathlib import Path
 
 import pytest
 
 import traceanalyzer
-from tests.release.samples import AFTER, BEFORE, STORED, SUMMARY, TIMELINE, command, fixture, printed_json
+from tests.release.samples import AFTER, BEFORE, RELEASES, STORED, SUMMARY, TIMELINE, command, fixture, printed_json
 
-BASELINE = STORED / "baseline-timeline.json"
-SETTINGS = STORED / "traceanalyze.toml"
+BASELINE = "baseline-timeline.json"
+SETTINGS = "traceanalyze.toml"
+
+
+@pytest.fixture(autouse=True, params=RELEASES)
+def release(request, monkeypatch):
+    """Run each test in the folder of each release's files."""
+    monkeypatch.chdir(STORED / request.param)
+    return request.param
 
 
 @pytest.mark.parametrize(
@@ -19,7 +27,7 @@ SETTINGS = STORED / "traceanalyze.toml"
         (BASELINE, AFTER, "regression", 0.021),  # as the fixtures were simulated
         (AFTER, BASELINE, "improvement", -0.021),
         (BASELINE, fixture("no-gpu-work.sqlite"), "inconclusive", None),
-        (STORED / "baseline-summaries.json", SUMMARY, "within-limit", 0),
+        ("baseline-summaries.json", SUMMARY, "within-limit", 0),
     ],
 )
 def test_a_baseline_gives_its_verdicts(baseline, candidate, verdict, change):
@@ -38,14 +46,14 @@ def test_a_baseline_gives_the_causes_and_the_environment_of_its_trace():
 
 
 def test_a_baseline_loses_nothing_when_it_is_saved_again(tmp_path):
-    traceanalyzer.Baseline.load(BASELINE).save(tmp_path / BASELINE.name)
-    old, new = (traceanalyzer.compare(path, AFTER).to_dict() for path in (BASELINE, tmp_path / BASELINE.name))
+    traceanalyzer.Baseline.load(BASELINE).save(tmp_path / BASELINE)
+    old, new = (traceanalyzer.compare(path, AFTER).to_dict() for path in (BASELINE, tmp_path / BASELINE))
     assert old == new
 
 
 def test_every_setting_of_a_rule_is_taken():
     rules = {rule["rule"]: rule for rule in printed_json("rules", "--config", SETTINGS)["rules"]}
-    for rule, settings in tomllib.loads(SETTINGS.read_text())["rules"].items():
+    for rule, settings in tomllib.loads(Path(SETTINGS).read_text())["rules"].items():
         assert settings.items() <= {"enabled": rules[rule]["enabled"], **rules[rule]["thresholds"]}.items()
 
 
@@ -59,11 +67,20 @@ def test_the_settings_reach_a_report():
         assert "fp32-fallback" not in fired
 
 
-def test_the_settings_reach_the_gate():
+def test_the_settings_reach_the_gate(release):
     found = printed_json("compare", BASELINE, AFTER, "--config", SETTINGS)
     assert (found["verdict"], found["threshold"], found["metric"]) == ("within-limit", 0.1, "step_time")
-    assert sorted(budget["status"] for budget in found["budgets"]) == ["broken", *["passed"] * 4]
+    added = ["passed", "unknown"] if release == "0.2.0" else []  # of start-up, and of a range that this job lacks
+    assert sorted(budget["status"] for budget in found["budgets"]) == ["broken", *["passed"] * 4, *added]
     assert (found["passed"], found["exit_code"]) == (False, 1)
+
+
+def test_the_ranges_in_a_baseline_are_known_by_their_hashes(release):
+    found = traceanalyzer.compare("baseline-ranges.json", fixture("gpu-waits.sqlite"), config=SETTINGS)
+    assert (found.verdict, found.change) == ("regression", pytest.approx(1.39, abs=0.02))
+    if release != "0.1.0":  # which stored none
+        assert found.region.name == "data"
+        assert [budget.status for budget in found.budgets if "backward" in budget.name] == ["passed"]
 
 
 def test_the_settings_reach_the_readers(tmp_path):

@@ -1,4 +1,4 @@
-"""Rules written against release 0.1.0 still run, and each member still means what it did."""
+"""Rules written against each release still run, and each member still means what it did."""
 
 import json
 from functools import cache
@@ -11,8 +11,8 @@ both_kinds = pytest.mark.parametrize("file", [TIMELINE, SUMMARY], ids=["timeline
 
 
 @cache
-def report(file):
-    return printed_json(file, "--rules", STORED / "my_rules")
+def report(file, release="0.1.0"):
+    return printed_json(file, "--rules", STORED / release / "my_rules")
 
 
 def checks(file):
@@ -79,3 +79,14 @@ def test_on_a_summary_the_profile_is_all_gpu_time():
     saw = seen(SUMMARY)
     assert (saw["step_count"], saw["unit"], saw["per"], saw["gpu"]) == (1, "GPU time", "", [None, None, None])
     assert saw["grids_unknown"] and not saw["has_timeline"] and not saw["memory_known"]
+
+
+@both_kinds
+def test_what_the_second_release_added(file):
+    found = report(file, "0.2.0")
+    (finding,) = (each for each in found["findings"] if each["rule"] == "every-member")
+    low, high = finding["saving"]
+    assert 0 < low < (low + high) / 2 < finding["expected"] <= high
+    assert finding["doubt"] == "It depends."
+    assert "Do as the problem says" in [step["action"] for step in found["plan"]]
+    assert [check["status"] for check in found["checks"] if check["rule"] == "heavy-sorting"] == ["passed"]

@@ -25,11 +25,11 @@ def layout(path):
 
 
 def test_it_gets_the_layout_of_a_new_one_and_keeps_its_rows(tmp_path):
-    old = unpacked(tmp_path)[1] / "catalog.sqlite"
+    old = unpacked(tmp_path, "0.1.0")[1] / "catalog.sqlite"
     analyses = query(old, "SELECT * FROM analyses")
     assert layout(old)[0] == [(1,)]
     with closing(Catalog(old)) as catalog, closing(Catalog(tmp_path / "new.sqlite")):
-        assert [upload.id for upload in reversed(catalog.uploads())] == [upload["id"] for upload in UPLOADS]
+        assert [upload.id for upload in reversed(catalog.uploads())] == [upload["id"] for upload in UPLOADS["0.1.0"]]
     assert layout(old) == layout(tmp_path / "new.sqlite")
     for (*facts, entries), (*kept, migrated) in zip(analyses, query(old, "SELECT * FROM analyses"), strict=True):
         migrated = json.loads(migrated)
@@ -39,7 +39,7 @@ def test_it_gets_the_layout_of_a_new_one_and_keeps_its_rows(tmp_path):
 
 
 def test_one_that_release_0_2_took_over_gets_expected_savings_too(tmp_path):
-    old = unpacked(tmp_path)[1] / "catalog.sqlite"
+    old = unpacked(tmp_path, "0.1.0")[1] / "catalog.sqlite"
     with closing(sqlite3.connect(old)) as connection:
         to_version_2(connection)
     Catalog(old).close()
@@ -47,7 +47,7 @@ def test_one_that_release_0_2_took_over_gets_expected_savings_too(tmp_path):
 
 
 def test_a_migration_that_fails_changes_nothing(tmp_path):
-    old = unpacked(tmp_path)[1] / "catalog.sqlite"
+    old = unpacked(tmp_path, "0.1.0")[1] / "catalog.sqlite"
     query(old, "CREATE TABLE refusals (in_the_way)")
     before = layout(old), query(old, "SELECT * FROM notes")
     with pytest.raises(InputError, match="cannot be used"):
@@ -57,12 +57,12 @@ def test_a_migration_that_fails_changes_nothing(tmp_path):
 
 @pytest.mark.parametrize("names_known", [True, False])
 def test_its_reports_outlast_an_empty_folder(tmp_path, names_known):
-    _, answers = unpacked(tmp_path)
+    _, answers = unpacked(tmp_path, "0.1.0")
     query(answers / "catalog.sqlite", "DELETE FROM files")
     if names_known:
         query(
             answers / "catalog.sqlite",
-            f"INSERT INTO files VALUES (CAST('a.txt' AS BLOB), '', '{UPLOADS[1]['sha256']}')",
+            f"INSERT INTO files VALUES (CAST('a.txt' AS BLOB), '', '{UPLOADS['0.1.0'][1]['sha256']}')",
         )
     (tmp_path / "down").mkdir()
     (kept,) = review_folder(tmp_path / "down", answers, Options()).kept
