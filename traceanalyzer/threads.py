@@ -10,7 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_THREADS = 8
-_BLOCK_ROWS = 2**17  # the few arrays that are made of one block fit a core's cache
+BLOCK_ROWS = 2**17  # the few arrays that are made of one block fit a core's cache
 _WORTH_THREADS = 200_000  # rows
 
 
@@ -50,7 +50,7 @@ def meanwhile(function: Callable[[], R], rows: int) -> Iterator[Callable[[], R]]
 
 def blocks(rows: int) -> list[slice]:
     """A long table in parts whose temporary arrays stay small. An empty one has one."""
-    return [slice(first, first + _BLOCK_ROWS) for first in range(0, rows or 1, _BLOCK_ROWS)]
+    return [slice(first, first + BLOCK_ROWS) for first in range(0, rows or 1, BLOCK_ROWS)]
 
 
 def blockwise(function: Callable[[slice], R], rows: int) -> list[R]:

@@ -6,7 +6,7 @@ from tests.readers.text.samples import read as read_text
 from traceanalyzer.readers import load
 from traceanalyzer.readers.columns import Collector
 from traceanalyzer.trace import UNKNOWN, Ops
-from traceanalyzer.trace.launch_shapes import LaunchShape, distinct_rows, launch_columns
+from traceanalyzer.trace.launch_shapes import LaunchShape, launch_columns
 
 TILED = LaunchShape((64, 3, 2), (16, 8, 1), 40, 4096)
 
@@ -35,13 +35,6 @@ def test_tables_and_chunks_that_number_their_shapes_differently_are_merged():
     for ops in Ops.concat([Ops.of(["k"], **part) for part in parts]), collector.finish(lambda ids: ["k"]):
         assert [shape and shape.blocks for shape in shapes(ops)] == [9, None, 2, 9]
         assert len(ops.launch_shapes) == 2
-
-
-def test_distinct_rows_agree_with_numpy():
-    table = np.random.default_rng(0).integers(-1, 3, (500, 4))
-    rows, index = distinct_rows(list(table.T))
-    assert rows == np.unique(table, axis=0).tolist()
-    assert np.array_equal(np.array(rows)[index], table)
 
 
 @pytest.mark.parametrize("shape", [TILED, LaunchShape((2**31 - 1, 65535, 65535), (1024, 1024, 64), 255, 232_448)])

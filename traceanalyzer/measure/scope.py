@@ -34,6 +34,7 @@ from traceanalyzer.measure.timeline.steps import MIN_STEPS, Steps
 from traceanalyzer.names import MATRIX_CATEGORIES, GpuFacts
 from traceanalyzer.names.gpus import facts_of
 from traceanalyzer.trace import Gpu, Kind
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.tables import Ints, Mask
 
@@ -109,7 +110,7 @@ class Scope(Profile):
 
     def _gpu_facts(self) -> GpuFacts:
         listed = self.trace.capture.gpus
-        used = {listed[id_] for id_ in np.unique(self.ops.device[:_SAMPLED_OPS]).tolist() if id_ in listed}
+        used = {listed[id_] for id_ in distinct(self.ops.device[:_SAMPLED_OPS]).tolist() if id_ in listed}
         candidates = used or set(listed.values())
         one_model = len({gpu.name for gpu in candidates}) == 1
         return facts_of(min(candidates, key=str) if one_model else Gpu(""))

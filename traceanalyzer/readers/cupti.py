@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from traceanalyzer.readers.sqlite import NULL, Raw
-from traceanalyzer.trace.launch_shapes import LaunchShape, distinct_rows, indexed_columns
+from traceanalyzer.trace.distinct import distinct_rows
+from traceanalyzer.trace.launch_shapes import LaunchShape, indexed_columns
 from traceanalyzer.trace.tables import OP_NAMES, PROFILER_PAUSE, UNKNOWN, Calls, Ints, Kind, Mask, Memory
 
 Convert = Callable[[Raw], dict[str, Ints]]

@@ -139,8 +139,7 @@ def _skipped_ids(calls: Calls, process: int) -> int:
 
     Every call takes the next id, so such jumps are whole buffers of records that were dropped.
     """
-    ids = np.unique(calls.correlation[(calls.process == process) & (calls.correlation != UNKNOWN)]).astype(np.int64)
-    jumps = np.diff(ids)
+    jumps = np.diff(np.sort(calls.correlation[(calls.process == process) & (calls.correlation != UNKNOWN)]))
     long = jumps[jumps >= _LONG_JUMP]
     return int(long.sum()) if len(long) >= _MANY_JUMPS and long.sum() >= _NEARLY_ALL * jumps.sum() else 0
 

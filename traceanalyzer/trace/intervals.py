@@ -19,6 +19,13 @@ def with_neighbour(linked: Mask) -> Mask:
     return np.append(linked, False) | np.append(False, linked)
 
 
+def prefix_sums(values: Ints, dtype: type = np.int64) -> Ints:
+    """Return the sum of the values before each place, and last the sum of all."""
+    sums: Ints = np.zeros(len(values) + 1, dtype)
+    np.cumsum(values, dtype=dtype, out=sums[1:])
+    return sums
+
+
 def innermost(start: Ints, end: Ints, times: Ints) -> Ints:
     """For each of the sorted times, the last of these intervals that holds it, or UNKNOWN.
 
@@ -71,7 +78,7 @@ class Intervals:
 
     @cached_property
     def _before(self) -> Ints:
-        return np.append(0, np.cumsum(self.length))
+        return prefix_sums(self.length)
 
     @cached_property
     def total(self) -> int:
@@ -90,7 +97,7 @@ class Intervals:
 
     def covered_until(self, times: Ints) -> Ints:
         """How much of the set lies before each time."""
-        if not len(self):
+        if not len(self) or not len(times):
             return np.zeros(len(times), np.int64)
         begun = np.searchsorted(self.start, times, side="right")
         ahead = np.maximum(self.end[begun - 1], times) - times
@@ -111,10 +118,9 @@ class Intervals:
         if len(self) and (start, end) == (self.start[0], self.end[-1]):
             inner = Intervals(self.end[:-1], self.start[1:])  # which shares this set's memory
             return inner if (keep := inner.end > inner.start).all() else inner.take(keep)
-        gap_start = np.maximum(np.append(start, self.end), start)
-        gap_end = np.minimum(np.append(self.start, end), end)
-        keep = gap_end > gap_start
-        return Intervals(gap_start[keep], gap_end[keep])
+        near = slice(self.end.searchsorted(start, side="right"), self.start.searchsorted(end))
+        gaps = Intervals(np.append(start, self.end[near]), np.append(self.start[near], end))
+        return gaps.take(gaps.end > gaps.start)
 
     def __and__(self, other: Intervals) -> Intervals:
         few, many = (self, other) if len(self) <= len(other) else (other, self)

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from traceanalyzer.trace.distinct import distinct_rows
+
 Sides = tuple[int, int, int]
 
 _UNKNOWN = -1  # as in every integer column
@@ -88,20 +90,3 @@ def renumbered(index: ArrayLike, shapes: Sequence[LaunchShape], numbers: dict[La
     """Turn an index into `shapes` into one into `numbers`, to which the shapes that it lacks are added."""
     new = [numbers.setdefault(shape, len(numbers)) for shape in shapes]
     return np.asarray(np.array([*new, _UNKNOWN], np.int32)[np.asarray(index)])
-
-
-def distinct_rows(columns: Sequence[NDArray[Any]]) -> tuple[list[list[int]], NDArray[Any]]:
-    """Return the distinct rows of integer columns, and the place of each row among them.
-
-    It takes one column at a time, because `np.unique(axis=0)` compares whole rows as bytes, which is far slower.
-    """
-    index, count = np.zeros(len(columns[0]), np.int64), min(len(columns[0]), 1)
-    for column in columns:
-        values = np.unique(column)
-        if len(values) > 1:
-            pairs = index * len(values) + np.searchsorted(values, column)
-            present = np.unique(pairs)
-            index, count = np.searchsorted(present, pairs), len(present)
-    example = np.zeros(count, np.intp)
-    example[index] = np.arange(len(index))
-    return np.column_stack([column[example] for column in columns]).tolist(), index

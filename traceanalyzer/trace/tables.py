@@ -6,7 +6,7 @@ that a format lacks is one broadcast value and takes no memory. Columns are neve
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from functools import cache, cached_property
@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from traceanalyzer.threads import blocks, each
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.launch_shapes import EXPORTED_COLUMNS, LaunchShape, renumbered
 
 if TYPE_CHECKING:
@@ -74,16 +75,16 @@ def groups(column: Ints) -> Iterator[tuple[int, Ints]]:
     """Each distinct value with its rows, both in ascending order."""
     if not len(column):
         return
-    low, high = (column[0], column[0]) if is_constant(column) else (column.min(), column.max())
-    if low == high:
-        yield int(low), np.arange(len(column))
+    present = distinct(column[:1] if is_constant(column) else column)
+    if len(present) == 1:
+        yield int(present[0]), np.arange(len(column))
+        return
+    if len(present) <= _FEW_GROUPS:
+        yield from ((value, np.flatnonzero(column == value)) for value in present.tolist())
         return
     keys = column
-    if int(high) - int(low) < 2**16:
-        keys = (column - low).astype(np.uint16)  # which numpy sorts by radix, several times faster than wider ones
-        if len(present := np.flatnonzero(np.bincount(keys))) <= _FEW_GROUPS:
-            yield from ((int(low) + key, np.flatnonzero(keys == key)) for key in present.tolist())
-            return
+    if int(present[-1]) - int(present[0]) < 2**16:
+        keys = (column - present[0]).astype(np.uint16)  # which numpy sorts by radix, several times faster
     order = np.argsort(keys, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         yield int(column[rows[0]]), rows
@@ -92,6 +93,14 @@ def groups(column: Ints) -> Iterator[tuple[int, Ints]]:
 def among(values: Ints, few: ArrayLike) -> Mask:
     """`np.isin`, which by default builds a table even where comparing with each of a few is ten times as fast."""
     return np.isin(values, few, kind="sort")
+
+
+def sum_by(keys: Ints, values: Ints | Floats | Mask, count: int) -> Floats:
+    """Return the sum of the values for each key below `count`. Exact for integer sums under 2**53 (104 days).
+
+    `np.bincount` first widens both of its inputs, which for a whole table takes more memory than they do.
+    """
+    return np.asarray(sum(np.bincount(keys[block], values[block], count) for block in blocks(len(keys))))
 
 
 @dataclass(frozen=True)
@@ -192,10 +201,6 @@ class Table:
         """The rows of a timeline that start in this window or reach into it, with their whole times."""
         return self.take((self.start < end_ns) & ((self.start >= start_ns) | (self.end > start_ns)))
 
-    def only(self, *columns: str) -> Self:
-        """With the other columns, but for name and times, at their defaults, which makes `take` cheaper."""
-        return self._like(**{key: getattr(self, key) for key in ("name", "start", "end", *columns)})
-
     def with_columns(self, **columns: Any) -> Self:
         return self._like(**{**self.columns(), **columns})
 
@@ -205,22 +210,16 @@ class Table:
 
     def sum_by_name(self, values: Ints | Floats, where: Mask | None = None) -> Floats:
         """The sum of `values` for each entry of `names`. Exact for integer sums under 2**53 (104 days)."""
-        if where is None and is_constant(values):
+        if where is not None:
+            parts = ((self.name[block][where[block]], values[block][where[block]]) for block in blocks(len(self)))
+            return np.asarray(sum(np.bincount(*part, len(self.names)) for part in parts))
+        if is_constant(values):
             return self._rows_by_name * float(values[0])
-
-        def of_block(block: slice) -> Floats:
-            rows = slice(None) if where is None else where[block]
-            return np.bincount(self.name[block][rows], values[block][rows], len(self.names))
-
-        return self._sum_of_blocks(of_block)
+        return sum_by(self.name, values, len(self.names))
 
     @cached_property
     def _rows_by_name(self) -> Ints:
-        return self._sum_of_blocks(lambda block: np.bincount(self.name[block], minlength=len(self.names)))
-
-    def _sum_of_blocks(self, of_block: Callable[[slice], Ints]) -> Ints:
-        """`bincount` first widens both of its inputs, which for a whole table takes more memory than they do."""
-        return np.asarray(sum(map(of_block, blocks(len(self)))))
+        return np.asarray(sum(np.bincount(self.name[block], minlength=len(self.names)) for block in blocks(len(self))))
 
     def to_arrow(self, timed: bool = True) -> pa.Table:
         """The table as Arrow, with null for what is unknown. `timed` is false for a summary, which has no starts."""

@@ -9,6 +9,7 @@ from traceanalyzer.measure.program.regions import RegionMap
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.names import short_name
+from traceanalyzer.threads import blocks
 from traceanalyzer.trace import Kind
 from traceanalyzer.trace.tables import Floats, Ints, Mask
 
@@ -53,9 +54,12 @@ class KernelSums:
     @classmethod
     def of(cls, scope: Scope, rows: Ints, steps: int = 1) -> "KernelSums":
         ops = scope.ops
-        rows = rows[np.isin(ops.kind[rows], (Kind.KERNEL, Kind.GRAPH))]
-        columns = ops.count[rows], ops.end[rows] - ops.start[rows]
-        return cls(*(np.bincount(ops.name[rows], column, len(ops.names)) / steps for column in columns))
+        calls, time_ns = np.zeros((2, len(ops.names)))
+        for block in blocks(len(rows)):
+            own = rows[block][ops.kind[rows[block]] <= Kind.GRAPH]
+            calls += np.bincount(ops.name[own], ops.count[own], len(calls))
+            time_ns += np.bincount(ops.name[own], ops.duration[own], len(calls))
+        return cls(calls / steps, time_ns / steps)
 
     def row(self, scope: Scope, code: int, usual: "KernelSums | None" = None) -> KernelTime:
         usual_ns = round(usual.time_ns[code]) if usual else None

@@ -20,8 +20,9 @@ from traceanalyzer.measure.program.regions.nesting import Tree
 from traceanalyzer.measure.scope import Scope, per_scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.trace import Kind
+from traceanalyzer.trace.distinct import with_places
 from traceanalyzer.trace.intervals import Intervals
-from traceanalyzer.trace.tables import Floats, Ints, Mask
+from traceanalyzer.trace.tables import Floats, Ints, Mask, sum_by
 
 # Judgements.
 _MOST_LAYERS = 128  # more calls in a step are no layers
@@ -38,11 +39,13 @@ class KernelsByRegion:
     def __init__(self, scope: Scope, region_map: RegionMap) -> None:
         ops, self._names = scope.ops, len(scope.ops.names)
         self._first, self._size = _preorder(region_map.tree)
-        rows = np.flatnonzero(scope.steady & np.isin(ops.kind, (Kind.KERNEL, Kind.GRAPH)))
-        keys = self._first[region_map.node_of_op[rows]] * self._names + ops.name[rows]
-        self._keys, index = np.unique(keys, return_inverse=True)
+        counted = scope.steady & ops.is_compute
+        keys = (self._first * self._names)[region_map.node_of_op[counted]]
+        keys += ops.name[counted]
+        self._keys, index = with_places(keys)
+        del keys
         self._calls = np.bincount(index) / scope.step_count
-        self._time_ns = np.bincount(index, ops.duration[rows]) / scope.step_count
+        self._time_ns = sum_by(index, ops.duration[counted], len(self._keys)) / scope.step_count
 
     def within(self, nodes: Ints, without: Ints | None = None) -> KernelSums:
         """Sum the kernels in these nodes and below them, but for those in the descendants `without`."""

@@ -13,6 +13,7 @@ from traceanalyzer.measure.features import marked
 from traceanalyzer.measure.scope import Scope, per_scope
 from traceanalyzer.names import KernelClass
 from traceanalyzer.trace import UNKNOWN, Kind
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.tables import Ints, Mask
 
@@ -96,7 +97,7 @@ def _within_one_operator(scope: Scope) -> Mask | None:
 def _distinct_in_groups(group: Ints, name: Ints, groups: int) -> Ints:
     """Count the different names in each group."""
     names = int(name.max(initial=0)) + 1
-    return np.bincount(np.unique(group.astype(np.int64) * names + name) // names, minlength=groups)
+    return np.bincount(distinct(group.astype(np.int64) * names + name) // names, minlength=groups)
 
 
 def _around(scope: Scope, trials: Mask) -> Intervals:

@@ -12,6 +12,7 @@ from traceanalyzer.measure.kernels.memory import own_events
 from traceanalyzer.measure.scope import Scope, per_scope
 from traceanalyzer.names import marks
 from traceanalyzer.trace import Calls, Ranges
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.tables import Frames, Ints, Mask, Table, among, groups
 
@@ -74,7 +75,7 @@ def in_backward_pass(scope: Scope) -> Mask | None:
     if len(nodes):
         return launched_in(scope, nodes)
     lane = scope.lane
-    threads = np.unique(lane.calls.thread[lane.ops.launch[kernels(scope, "backward") & lane.launched]])
+    threads = distinct(lane.calls.thread[lane.ops.launch[kernels(scope, "backward") & lane.launched]])
     if not len(threads) or among(lane.foreground, threads).all():
         return None
     return np.append(among(lane.calls.thread, threads), False).take(lane.ops.launch)
@@ -113,7 +114,7 @@ def keeps_recurring(scope: Scope, times: Ints) -> bool:
     if not steps.source or not steps.judged.any():
         return False
     first = int(np.argmax(steps.judged))
-    slots = np.unique(steps.slot_of(times))
+    slots = distinct(steps.slot_of(times))
     slots = slots[slots >= first]
     return len(slots) > 1 and bool(slots[-1] >= (first + len(steps.judged)) / 2)
 

@@ -13,6 +13,7 @@ from traceanalyzer.measure.replay.fix import Fix, Forecast
 from traceanalyzer.measure.scope import Scope, per_scope
 from traceanalyzer.names import marks
 from traceanalyzer.trace import Kind
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.tables import Mask
 
 # Judgements.
@@ -90,5 +91,5 @@ def _by_parameter(scope: Scope) -> UnfusedOptimizer | None:
 def _foreach(scope: Scope) -> UnfusedOptimizer | None:
     """Find PyTorch's default optimizer, which runs a kernel for each operation over many parameters at once."""
     chosen = scope.kernels(lambda kernel: kernel.category == "optimizer") & scope.steady
-    passes = len(np.unique(scope.ops.name[chosen]))
+    passes = len(distinct(scope.ops.name[chosen]))
     return UnfusedOptimizer(chosen, passes, foreach=True, is_named=True) if passes >= _FEWEST_FOREACH_PASSES else None

@@ -7,6 +7,7 @@ import numpy as np
 from traceanalyzer.measure.features import marked
 from traceanalyzer.measure.scope import Scope, per_scope
 from traceanalyzer.trace import Kind
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.tables import Mask
 
@@ -54,7 +55,7 @@ def _only_broadcasts_and_reduces(scope: Scope) -> bool:
 
 def _gpus_of_process(scope: Scope) -> int:
     if not scope.device:
-        return len(np.unique(scope.trace.ops.device))
+        return len(distinct(scope.trace.ops.device))
     return sum(device.process == scope.device.process for device in scope.measured.devices)
 
 

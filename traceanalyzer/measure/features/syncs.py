@@ -39,7 +39,7 @@ def measure_syncs(scope: Scope) -> Syncs | None:
     ops, waits = scope.ops, replay.waits
     is_sync = waits.kind & Wait.SYNC.value != 0
     rows = np.flatnonzero(is_sync & (waits.op != UNKNOWN) & scope.steady[waits.op])
-    value_reads = 1.0 * ((ops.kind == Kind.DTOH) & (ops.bytes <= _SINGLE_VALUE_BYTES))
+    value_reads = np.float32(1) * ((ops.kind == Kind.DTOH) & (ops.bytes <= _SINGLE_VALUE_BYTES))
     removal = Fix(ops=value_reads, launches=value_reads, host={buckets.SYNC: 1.0}, releases=Wait.SYNC)
     starved = scope.bucket_share(*(bucket for bucket in buckets.IDLE if bucket not in _NOT_THE_HOSTS))
     return Syncs(

@@ -13,6 +13,7 @@ import numpy as np
 from traceanalyzer.measure.scope import Scope, per_scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.trace import Kind
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.tables import Floats, Ints, Mask
 
 _SHORTEST_SLICE_NS = 800_000  # turns last a millisecond or more
@@ -123,7 +124,7 @@ def _places(scope: Scope, rows: Ints) -> Ints:
     """Number the launches from 0, so that like ones share a number: the n-th of one kernel and grid in each step."""
     ops = scope.ops
     keys = ops.name[rows].astype(np.int64) << 32 | ops.blocks[rows].astype(np.uint32)
-    kernel = np.unique(keys).searchsorted(keys)
+    kernel = distinct(keys).searchsorted(keys)
     if not scope.is_loop:
         return kernel
     step = scope.steps.slot_of(ops.start[rows])

@@ -7,6 +7,7 @@ import numpy as np
 from traceanalyzer.measure.host.activity import Activity
 from traceanalyzer.measure.host.thread_evidence import Evidence, ThreadEvidence
 from traceanalyzer.measure.timeline.lane import Lane
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import issues_work
 from traceanalyzer.trace.tables import Ints, Mask
@@ -52,7 +53,7 @@ def explain(lane: Lane, outside_cuda: Intervals) -> Pauses:
     if not len(outside_cuda) or not (evidence := Evidence.of(lane, outside_cuda, _SHORTEST_FRAME_NS)):
         return Pauses()
     times = [column for table in evidence.tables for column in (table.start, table.end)]
-    edges = np.unique(np.concatenate([outside_cuda.start, outside_cuda.end, *times]))
+    edges = distinct(np.concatenate([outside_cuda.start, outside_cuda.end, *times]))
     inside = outside_cuda.contains(edges[:-1])
     return _observe(lane, evidence, Intervals(edges[:-1][inside], edges[1:][inside]))
 
@@ -89,11 +90,12 @@ def _observe(lane: Lane, evidence: Evidence, pieces: Intervals) -> Pauses:
 
 def _bordering_threads(lane: Lane, times: Ints) -> tuple[Ints, Ints]:
     """Return the thread that last issued work before each time, and the one that issues it next."""
-    issuing = lane.calls.only("thread").take(issues_work(lane.role) & lane.foreground_calls)
+    issuing = np.flatnonzero(issues_work(lane.role) & lane.foreground_calls)
     if not len(issuing):
         return np.full(len(times), lane.foreground[0]), np.full(len(times), lane.foreground[0])
-    following = np.searchsorted(issuing.start, times, side="right")
-    return issuing.thread[np.maximum(following - 1, 0)], issuing.thread[np.minimum(following, len(issuing) - 1)]
+    following = issuing.searchsorted(lane.calls.start.searchsorted(times, side="right"))
+    before, after = issuing.take(following - 1, mode="clip"), issuing.take(following, mode="clip")
+    return lane.calls.thread[before], lane.calls.thread[after]
 
 
 def _joined(pieces: Pauses) -> Pauses:

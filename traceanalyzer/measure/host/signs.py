@@ -16,6 +16,7 @@ from traceanalyzer.measure.timeline.lane import BATCH_BYTES, Lane
 from traceanalyzer.measure.timeline.steps import Steps
 from traceanalyzer.names import marks
 from traceanalyzer.trace import Kind, Ranges
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.host_tables import LibraryCalls
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import launches_kernels
@@ -102,7 +103,7 @@ class Signs:
         rows = self._in_pauses(table)
         if without is not None:
             rows = rows[~_any_within(without, table.start[rows], table.end[rows])]
-        codes = np.unique(table.name[rows]).tolist()
+        codes = distinct(table.name[rows]).tolist()
         named = [code for code in codes if name.search(table.names[code], 0, _SEARCHED_NAME_LENGTH)]
         rows = rows[np.isin(table.name[rows], named)]
         return Intervals.union(table.start[rows], table.end[rows])

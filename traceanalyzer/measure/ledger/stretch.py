@@ -14,6 +14,7 @@ from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.lane import BATCH_BYTES
 from traceanalyzer.measure.timeline.steps import Steps
 from traceanalyzer.trace import Calls, Kind
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import Role
 from traceanalyzer.trace.tables import Ints, Mask
@@ -84,7 +85,7 @@ class Stretch:
 
     def steps_with(self, times: Ints) -> int:
         """Count the judged steps in which any of these times falls."""
-        return int(self.steps.judged[np.unique(self.steps.slot_of(times))].sum())
+        return int(self.steps.judged[distinct(self.steps.slot_of(times))].sum())
 
     @cached_property
     def calls(self) -> Mask:

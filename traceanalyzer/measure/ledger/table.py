@@ -7,6 +7,7 @@ An idle gap is split where the launch of the next operation returned. Before tha
 time goes to what the host was doing. After it the work was queued. A gap whose launch is unknown stays unexplained.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.exposure import Overruns, divide
 from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.measure.timeline.steps import Steps
+from traceanalyzer.threads import blocks
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.tables import Floats, Ints, Mask
 
@@ -77,37 +80,40 @@ class Ledger:
 
 def build_ledger(lane: Lane, steps: Steps, host: Host) -> Ledger:
     """Divide the lane's time among the buckets."""
-    by_slot: dict[str, Ints] = {}
-    exposed = np.zeros(len(lane.ops), np.float32)
-    overruns = []
-    taken = Intervals.single(0, 0)
-    compute = buckets.is_compute(lane.bucket)
-    communication = lane.bucket == buckets.BUSY.index(buckets.COMMUNICATION)
-    transfers = ~(compute | communication)
-    for tier in (compute, communication, transfers):
-        rows = np.flatnonzero(tier)
-        if not len(rows):
-            continue
-        start, end = lane.ops.start[rows], lane.ops.end[rows]
-        own = Intervals.union(start, end) - taken
-        slot, edges = steps.slot_of(start), steps.edges
-        if len(taken):  # stop the clock while an earlier tier runs, so that only exposed time counts
-            start, end, edges = (times - taken.covered_until(times) for times in (start, end, edges))
-        share, later = divide(start, end, slot, edges)
-        exposed[rows] = share
-        overruns.append(replace(later, op=rows[later.op]))
-        by_slot |= _whole_ns(lane.bucket[rows], slot, share, later, np.diff(own.covered_until(steps.edges)))
-        if tier is not transfers:  # no tier follows that one
-            taken = taken | own if len(taken) else own
+    busy, exposed_ns, overruns = _busy(lane, steps)
     idle, gaps = _idle(lane, steps, host)
     first_rows = np.append(np.searchsorted(lane.ops.start, steps.edges[:-1]), len(lane.ops))
-    return Ledger(by_slot | idle, gaps, first_rows, exposed, tuple(overruns))
+    return Ledger(busy | idle, gaps, first_rows, exposed_ns, overruns)
+
+
+def _busy(lane: Lane, steps: Steps) -> tuple[dict[str, Ints], Floats, tuple[Overruns, ...]]:
+    """Divide the busy time. Returns the nanoseconds of each busy bucket by slot, and each operation's part."""
+    by_slot: dict[str, Ints] = {}
+    exposed_ns = np.zeros(len(lane.ops), np.float32)
+    overruns = []
+    earlier_tiers: list[Intervals] = []  # when each runs, on the clock that the tiers before it have stopped
+    compute = buckets.is_compute(lane.bucket)
+    communication = lane.bucket == buckets.BUSY.index(buckets.COMMUNICATION)
+    for tier in filter(np.any, (compute, communication, ~(compute | communication))):
+        start, end = lane.ops.start[tier], lane.ops.end[tier]
+        slot, edges = steps.slot_of(start), steps.edges
+        for taken in earlier_tiers:  # stop the clock while an earlier tier runs, so that only exposed time counts
+            start, end, edges = (times - taken.covered_until(times) for times in (start, end, edges))
+        share, later = divide(start, end, slot, edges)
+        own = Intervals.union(start, end)
+        del start, end
+        exposed_ns[tier] = share
+        overruns.append(replace(later, op=np.flatnonzero(tier)[later.op]))
+        by_slot |= _whole_ns(lane.bucket[tier], slot, share, later, np.diff(own.covered_until(edges)))
+        earlier_tiers.append(own)
+    return by_slot, exposed_ns, tuple(overruns)
 
 
 def _whole_ns(bucket: Ints, slot: Ints, share: Floats, later: Overruns, exact: Ints) -> dict[str, Ints]:
     """Sum shares by bucket and slot. Each slot's largest bucket absorbs the rounding, so that it adds up exactly."""
     present = np.flatnonzero(np.bincount(bucket))
-    cell = np.searchsorted(present, np.arange(len(buckets.BUSY)))[bucket] * len(exact) + slot
+    cell = (np.searchsorted(present, np.arange(len(buckets.BUSY))) * len(exact))[bucket]
+    cell += slot
     sums = np.bincount(cell, share, len(present) * len(exact)).reshape(len(present), -1)
     for code in np.unique(bucket[later.op]):
         sums[present.searchsorted(code)] += later.by_slot(bucket[later.op] == code)
@@ -119,6 +125,16 @@ def _whole_ns(bucket: Ints, slot: Ints, share: Floats, later: Overruns, exact: I
 def _idle(lane: Lane, steps: Steps, host: Host) -> tuple[dict[str, Ints], Gaps]:
     """Divide the idle time. Returns the nanoseconds of each idle bucket by slot, and the gaps."""
     start, end = _gaps(lane, steps)
+    by_slot: dict[str, Ints] = defaultdict(lambda: np.zeros(len(steps.label), np.int64))
+    parts = [_divide_gaps(lane, steps, host, start[block], end[block], by_slot) for block in blocks(len(start))]
+    keys = ("next_op", "cause", "launch_ns", "between_nodes", "slot")
+    columns = {key: np.concatenate([getattr(part, key) for part in parts]) for key in keys}
+    found = {name: by_slot[name] for name in buckets.IDLE if name in by_slot and by_slot[name].any()}
+    return found, Gaps(start, end, **columns)
+
+
+def _divide_gaps(lane: Lane, steps: Steps, host: Host, start: Ints, end: Ints, by_slot: dict[str, Ints]) -> Gaps:
+    """Find the causes of these gaps, and add their nanoseconds to those of each idle bucket in `by_slot`."""
     next_op = np.minimum(np.searchsorted(lane.ops.start, end), len(lane.ops) - 1)
     length, slot = end - start, steps.slot_of(start)
     known = lane.launched[next_op] & (not lane.skewed)
@@ -141,22 +157,17 @@ def _idle(lane: Lane, steps: Steps, host: Host) -> tuple[dict[str, Ints], Gaps]:
     queued = length * known
     queued[rows] -= host_ns
 
-    def per_slot(ns: Ints, slots: Ints) -> Ints:
-        return np.bincount(slots, ns, len(steps.label)).astype(np.int64)
-
     other_gpu_ns = np.zeros(0, np.int64)
     if lane.other_gpus:  # queued work that is held up for long while another GPU computes depends on that
         other_gpu_ns = lane.other_gpus.overlap(end - queued, end) * (queued > _LONG_QUEUE_WAIT_NS)
         queued -= other_gpu_ns
-    by_slot = {
-        buckets.QUEUED: per_slot(queued, slot),
-        buckets.UNEXPLAINED: per_slot(length[~known], slot[~known]),
-    }
+    np.add.at(by_slot[buckets.QUEUED], slot, queued)
+    np.add.at(by_slot[buckets.UNEXPLAINED], slot, length * ~known)
     code = buckets.IDLE.index
     cause = np.where(known, np.int8(code(buckets.QUEUED)), np.int8(code(buckets.UNEXPLAINED)))
     largest = queued[rows]
     if lane.other_gpus:
-        by_slot[buckets.OTHER_GPU] = per_slot(other_gpu_ns, slot)
+        np.add.at(by_slot[buckets.OTHER_GPU], slot, other_gpu_ns)
         cause[other_gpu_ns > queued] = code(buckets.OTHER_GPU)
         largest = np.maximum(largest, other_gpu_ns[rows])
 
@@ -168,7 +179,7 @@ def _idle(lane: Lane, steps: Steps, host: Host) -> tuple[dict[str, Ints], Gaps]:
         else:
             ns = host.activity[bucket].overlap(since, until)
             launching = launching - ns
-        by_slot[bucket] = by_slot.get(bucket, 0) + per_slot(ns, slot[rows])
+        np.add.at(by_slot[bucket], slot[rows], ns)
         cause[rows[ns > largest]] = code(bucket)
         largest = np.maximum(largest, ns)
 
@@ -176,8 +187,7 @@ def _idle(lane: Lane, steps: Steps, host: Host) -> tuple[dict[str, Ints], Gaps]:
     launch_ns[rows] = launching + queued[rows] * (queued[rows] <= _LONG_SUBMIT_WAIT_NS)
     launch_ns[in_graph] *= returned[in_graph] > start[in_graph]  # only while the driver still submits the graph
     launch_ns[between_nodes] = 0
-    gaps = Gaps(start, end, next_op.astype(np.int32), cause, launch_ns, between_nodes, slot.astype(np.int32))
-    return {name: by_slot[name] for name in buckets.IDLE if name in by_slot and by_slot[name].any()}, gaps
+    return Gaps(start, end, next_op.astype(np.int32), cause, launch_ns, between_nodes, slot.astype(np.int32))
 
 
 def _of_launches(lane: Lane, times: Ints, ops: Ints) -> Ints:
@@ -201,7 +211,7 @@ def _gaps(lane: Lane, steps: Steps) -> tuple[Ints, Ints]:
     Only a step that begins with an operation of no length has its edge inside a gap.
     """
     idle = lane.busy.complement(lane.start_ns, lane.end_ns)
-    inside = np.unique(steps.edges[idle.contains(steps.edges) & idle.contains(steps.edges - 1)])
+    inside = distinct(steps.edges[idle.contains(steps.edges) & idle.contains(steps.edges - 1)])
     if not len(inside):
         return idle.start, idle.end
     return np.sort(np.append(idle.start, inside)), np.sort(np.append(idle.end, inside))

@@ -9,6 +9,7 @@ import numpy as np
 from traceanalyzer.measure.loops.markers import Markers, Marks
 from traceanalyzer.measure.loops.sequence import Sequence
 from traceanalyzer.measure.loops.signs import Sign
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.tables import Ints, groups
 
 _ANY = -1
@@ -64,7 +65,7 @@ def _marked(marks: Marks, sequence: Sequence) -> Ints:
 def _after(rows: Ints, sequence: Sequence) -> Ints:
     """Return the first kernel after each of these rows."""
     ordered = sequence.rows[sequence.in_order]
-    following = np.unique(np.searchsorted(ordered, rows[rows >= ordered[0] - _NEAR], side="right"))
+    following = distinct(np.searchsorted(ordered, rows[rows >= ordered[0] - _NEAR], side="right"))
     if len(following) > 1 and following[0] == following[1] - following[0]:
         following = np.append(0, following)  # a whole iteration comes before the first of them
     return ordered[following[following < len(ordered)]]
@@ -78,9 +79,9 @@ def _recurring_kernels(sequence: Sequence) -> Iterator[tuple[int, int]]:
     name = sequence.names_in_order.astype(np.int64)
     name_count = len(sequence.vocabulary.weight_of)
     for keys in (name, name[1:] + (name[:-1] + 1) * name_count):
-        distinct, first_use, counts = np.unique(keys, return_index=True, return_counts=True)
+        present, first_use, counts = np.unique(keys, return_index=True, return_counts=True)
         for count, members in groups(counts):
-            by_first_use = distinct[members[np.argsort(first_use[members])]]
+            by_first_use = present[members[np.argsort(first_use[members])]]
             for key in np.unique(by_first_use[[0, len(members) // 2]]).tolist() if count > 1 else ():
                 yield key % name_count, key // name_count - 1
 
@@ -107,7 +108,7 @@ def _at_kernel(name: int, after: int, once_a_round: bool, sequence: Sequence) ->
 def _entries(found: Ints) -> Ints:
     """Return the occurrences at which a loop is entered: the first, and each that follows other work."""
     distance = np.diff(found)
-    return np.flatnonzero(np.append(True, distance > _OTHER_WORK * np.quantile(distance, 0.5, method="lower")))
+    return np.flatnonzero(np.append(True, distance > _OTHER_WORK * np.sort(distance)[(len(distance) - 1) // 2]))
 
 
 def _offset_in_iteration(names: Ints, found: Ints) -> int:

@@ -9,6 +9,7 @@ from traceanalyzer.measure.loops.cues import Cue
 from traceanalyzer.measure.loops.sequence import Sequence
 from traceanalyzer.measure.loops.signs import Sign
 from traceanalyzer.measure.timeline.steps import MIN_STEPS
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.tables import Floats, Ints, Mask
 
 MOSTLY = 0.75
@@ -27,7 +28,7 @@ class Iterations:
 
 def find_iterations(sequence: Sequence, cued: Ints, cue: Cue) -> Iterations:
     """Return the iterations that begin at these places."""
-    cut = _Cut(sequence, np.union1d(cued, sequence.seams), cue)
+    cut = _Cut(sequence, distinct(np.append(cued, sequence.seams)), cue)
     too_unlike = cut.member.mean() < MOSTLY or len(cut.first) < MIN_STEPS
     if cue.named and cue.is_stated and (cue.named.all_are_steps or too_unlike):
         return cut.all_pieces(last_row=cue.named.stop_rows[-1])

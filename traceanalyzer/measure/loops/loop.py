@@ -55,7 +55,7 @@ class Loop:
             return 0.0
         saved = self.coverage * max(0.0, 1 - self.work / self._found.described)
         recurring = self.sequence.recurring_names
-        left_out = len(np.setdiff1d(recurring, self.typical.name)) / max(len(recurring), 1)
+        left_out = int(np.isin(recurring, self.typical.name, invert=True).sum()) / max(len(recurring), 1)
         return saved * (1 - _NAMES_PART * left_out)
 
     def _repeats_exactly(self) -> bool:

@@ -11,7 +11,11 @@ from traceanalyzer.measure.loops.signs import Sign, Signs
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.names import MATRIX_CATEGORIES
+from traceanalyzer.threads import BLOCK_ROWS
 from traceanalyzer.trace import Kind
+from traceanalyzer.trace.distinct import distinct
+from traceanalyzer.trace.intervals import prefix_sums
+from traceanalyzer.trace.ordering import runs
 from traceanalyzer.trace.tables import Floats, Ints, Mask
 
 MANY_REPEATS = 8  # fewer tell little: start-up repeats itself a few times, and so do the rounds of a benchmark
@@ -68,9 +72,8 @@ class Sequence:
         self.rows, self._resumes_at = rows, resumes_at
         self._places_with: dict[Sign, Ints] = {}
         self.name = self.lane.catalog.identity[self.lane.ops.name[rows]]
-        self.weight = vocabulary.weight_of[self.name]
-        self._weight_before = np.append(0, np.cumsum(self.weight))  # prefix sums, one longer than the sequence
-        self.seams = np.unique(self.places(resumes_at[resumes_at <= rows[-1]]))  # `resumes_at`, as places
+        self._weight_before = prefix_sums(vocabulary.weight_of[self.name], np.float64)
+        self.seams = distinct(self.places(resumes_at[resumes_at <= rows[-1]]))  # `resumes_at`, as places
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -94,13 +97,21 @@ class Sequence:
     def contents(self, first: Ints, stop: Ints, columns: int = 0) -> Floats:
         """Tabulate what runs from each first place up to its stop: a row for each, with the weight of each token."""
         columns = columns or max(1, min(self.vocabulary.columns, _MOST_CELLS // max(len(first), 1)))
+        table = np.empty((len(first), columns))
+        # Pieces that begin in the same block are summed together, which keeps the temporary arrays small.
+        for _, pieces in runs(first // BLOCK_ROWS):
+            table[pieces] = self._contents(first[pieces], stop[pieces], columns)
+        return table
+
+    def _contents(self, first: Ints, stop: Ints, columns: int) -> Floats:
         lengths = stop - first
         inside: slice | Ints = slice(first[0], stop[-1])
         if lengths.sum() < stop[-1] - first[0]:
             inside = np.arange(lengths.sum()) + np.repeat(stop - np.cumsum(lengths), lengths)
         cell = np.repeat(np.arange(len(first)) * columns, lengths)
-        cell += (self.vocabulary.token_of % columns).take(self.name[inside])
-        return np.bincount(cell, self.weight[inside], len(first) * columns).reshape(len(first), columns)
+        name = self.name[inside].astype(np.intp)
+        cell += (self.vocabulary.token_of % columns).take(name)
+        return np.bincount(cell, self.vocabulary.weight_of.take(name), len(first) * columns).reshape(-1, columns)
 
     @cached_property
     def mix(self) -> Floats:
@@ -110,8 +121,10 @@ class Sequence:
     @cached_property
     def in_order(self) -> Ints:
         """The places whose order repeats: those of kernels that the main stream runs, unless that is too few."""
-        main = np.bincount(self.name, self.lane.on_main_stream[self.rows]).take(self.name) > 0
-        is_most = self.weight[main].sum() >= _MAIN_STREAM_SHARE * self._weight_before[-1]
+        runs_on_main = np.zeros(len(self.vocabulary.weight_of), bool)
+        runs_on_main[self.name[self.lane.on_main_stream[self.rows]]] = True
+        main = runs_on_main[self.name]
+        is_most = self.vocabulary.weight_of[self.name[main]].sum() >= _MAIN_STREAM_SHARE * self._weight_before[-1]
         return np.flatnonzero(main) if is_most else np.arange(len(self))
 
     @cached_property
@@ -121,8 +134,10 @@ class Sequence:
     @cached_property
     def follows_a_wait(self) -> Mask:
         """For each place, whether the host has waited for the GPU since the place before."""
-        waits_before = np.searchsorted(self.signs.rows(Sign.WAIT), self.rows)
-        return np.asarray(np.diff(waits_before, prepend=0) > 0)
+        waits = self.signs.rows(Sign.WAIT)
+        follows = np.zeros(len(self), bool)
+        follows[self.rows.searchsorted(waits[waits < self.rows[-1]], side="right")] = True
+        return follows
 
     @cached_property
     def input_before(self) -> Floats:
@@ -131,7 +146,7 @@ class Sequence:
         inputs = inputs[slice(*np.searchsorted(inputs, [self.rows[0], self.rows[-1]]))]
         places = self.places(inputs)
         is_own = self.rows[places] == self.vocabulary.next_kernel(inputs)
-        return np.append(0, np.cumsum(np.bincount(places, self.lane.ops.bytes[inputs] * is_own, len(self))))
+        return prefix_sums(np.bincount(places, self.lane.ops.bytes[inputs] * is_own, len(self)), np.float64)
 
     @cached_property
     def recurring_names(self) -> Ints:
@@ -146,4 +161,4 @@ class Sequence:
         """Prefix sums of how much each operation is given to do: a kernel's blocks, or a copy's bytes."""
         ops = self.lane.ops
         size = (ops.bytes if self.is_copies else ops.blocks)[self.rows]
-        return np.append(0, np.cumsum(np.maximum(size, 1), dtype=np.float64))
+        return prefix_sums(np.maximum(size, 1), np.float64)

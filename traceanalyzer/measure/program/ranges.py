@@ -10,7 +10,9 @@ from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.names.ranges import family, shown_family
 from traceanalyzer.threads import blocks, blockwise
 from traceanalyzer.trace import UNKNOWN, Ranges
-from traceanalyzer.trace.tables import Floats, Ints, among, groups
+from traceanalyzer.trace.distinct import distinct
+from traceanalyzer.trace.intervals import prefix_sums
+from traceanalyzer.trace.tables import Floats, Ints, among
 
 # Limits on the work, chosen by judgement.
 _DEEPEST = 24  # levels of nested ranges
@@ -117,13 +119,15 @@ def _launched_inside(lane: Lane, label_of_name: Ints, labels: int) -> Floats:
 
     The launching threads count as one, so that `backward` gets what the autograd thread launches.
     """
-    ranges, rows = lane.ranges, np.flatnonzero(lane.launched)
-    rows = rows[np.argsort(lane.ops.launch[rows], kind="stable")]
-    launch = lane.ops.launch[rows]
+    ranges, calls = lane.ranges, lane.calls
+    launched_ns = np.zeros(len(calls) + 1, np.int64)  # by call; the spare entry takes the unknown launches
+    np.add.at(launched_ns, lane.ops.launch, lane.ops.duration)
+    launching = launched_ns[:-1] > 0
+    background = distinct(calls.thread[launching & ~lane.foreground_calls])
     time = np.zeros(labels)
-    for thread, own in groups(np.where(lane.foreground_calls[launch], UNKNOWN, lane.calls.thread[launch])):
-        threads = lane.foreground if thread == UNKNOWN else [thread]
-        issued, before = lane.calls.start[launch[own]], np.append(0, np.cumsum(lane.ops.duration[rows[own]]))
+    for threads in (lane.foreground, *background[:, None]):
+        own = launching & among(calls.thread, threads)
+        issued, before = calls.start[own], prefix_sums(launched_ns[:-1][own])
         counted = np.zeros(labels, np.int64)  # by label, the launches up to which its ranges have reached
         for block in blocks(len(ranges)):
             mine = block.start + np.flatnonzero(among(ranges.thread[block], threads))

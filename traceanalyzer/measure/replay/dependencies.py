@@ -6,6 +6,7 @@ import numpy as np
 
 from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.trace import UNKNOWN
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.roles import Role
 from traceanalyzer.trace.tables import Ints, groups
 
@@ -90,7 +91,7 @@ def _declared(lane: Lane, rows: Ints) -> Ints:
     launch, stream = lane.ops.launch[rows[ops]], lane.ops.stream[rows[ops]]
     calls = slice(launch[0], launch[-1])
     waits = launch[0] + np.flatnonzero((lane.role[calls] == Role.STREAM_WAIT) & lane.foreground_calls[calls])
-    waiter = np.unique(np.searchsorted(launch, waits))
+    waiter = distinct(np.searchsorted(launch, waits))
     changes_stream = np.append(True, stream[1:] != stream[:-1])
     run_start = np.maximum.accumulate(np.where(changes_stream, np.arange(len(ops)), 0))
     waiter = waiter[run_start[waiter] > 0]

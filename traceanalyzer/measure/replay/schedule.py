@@ -20,6 +20,7 @@ from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.measure.timeline.steps import Steps
 from traceanalyzer.trace import UNKNOWN, Kind
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.tables import Floats, Ints
 
@@ -80,7 +81,7 @@ class Replay:
         self.depends = find_dependencies(lane, self.rows)
         self.waits = WaitFinder(lane, self.rows, int(self.judged.sum())).find()
         self._own = lane.foreground_ops[self.rows]
-        self.moments = np.unique(np.concatenate([self.depends.issued[self._own], self.waits.start, self.waits.end]))
+        self.moments = distinct(np.concatenate([self.depends.issued[self._own], self.waits.start, self.waits.end]))
         # A background thread is paced by the foreground, so its launches follow the moment before them.
         self._moment_of = np.maximum(np.searchsorted(self.moments, self.depends.issued, side="right") - 1, 0)
         self._returns = np.searchsorted(self.moments, self.waits.end)

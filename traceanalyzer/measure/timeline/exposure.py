@@ -39,10 +39,10 @@ def divide(start: Ints, end: Ints, slot: Ints, edges: Ints) -> tuple[Floats, Ove
 
     Returns each interval's share of the slot in which it starts, and the shares of later slots.
     """
-    share = (end - start).astype(np.float64)
-    crosses = end > edges[slot + 1]
+    crosses = end > edges[1:].take(slot)
     rows = np.flatnonzero(with_neighbour(start[1:] < np.maximum.accumulate(end)[:-1]) | crosses)
     crossing = np.flatnonzero(crosses)
+    share = np.subtract(end, start, out=np.empty(len(start)))
     if not len(rows):
         return share, Overruns(crossing, crossing, crossing, np.zeros(0), np.zeros(len(edges) - 1))
 

@@ -10,9 +10,10 @@ import numpy as np
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.catalog import Catalog
 from traceanalyzer.trace import UNKNOWN, Calls, Kind, Ops, Ranges
+from traceanalyzer.trace.distinct import with_places
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import Role
-from traceanalyzer.trace.tables import Floats, Ints, Mask, Table, among, groups
+from traceanalyzer.trace.tables import Floats, Ints, Mask, Table, among, sum_by
 
 T = TypeVar("T", bound=Table)
 
@@ -97,9 +98,9 @@ class Lane:
         counted = buckets.is_compute(self.bucket) & (self.bucket != buckets.BUSY.index("preprocessing"))
         if not counted.any():
             counted = self.ops.kind != Kind.MIGRATION
-        weight = (self.ops.duration + 1) * counted
-        stream, _ = max(groups(self.ops.stream), key=lambda group: weight[group[1]].sum())
-        return np.asarray(self.ops.stream == stream)
+        streams, place = with_places(self.ops.stream)
+        time_ns = sum_by(place, (self.ops.duration + 1) * counted, len(streams))
+        return np.asarray(self.ops.stream == streams[np.argmax(time_ns)])
 
     @cached_property
     def foreground(self) -> Ints:

@@ -15,8 +15,9 @@ from traceanalyzer.errors import UnusableCounters
 from traceanalyzer.names import match_key, short_name
 from traceanalyzer.names.shortening import plain_name
 from traceanalyzer.trace import UNKNOWN, Gpu, Kind, Notice, Ops, Trace
+from traceanalyzer.trace.distinct import distinct_rows
 from traceanalyzer.trace.kernel_counters import KernelCounters, mean_counters
-from traceanalyzer.trace.launch_shapes import LaunchShape, distinct_rows
+from traceanalyzer.trace.launch_shapes import LaunchShape
 from traceanalyzer.units import listed, plural
 
 Key = tuple[str, LaunchShape]

@@ -56,7 +56,7 @@ def scan_ops(db: Database) -> Callable[[], Ops]:
     name = "coalesce({demangledName}, {mangledName}, {shortName})"
     copy = {"copy": "{copyKind}", "from": "{srcKind}", "to": "{dstKind}", "bytes": "{bytes}"}
     parts: dict[str, tuple[dict[str, str], cupti.Convert]] = {
-        KERNEL: ({"name": name} | cupti.KERNEL_SHAPE, cupti.kernel_columns),
+        KERNEL: (cupti.KERNEL_SHAPE | {"name": name}, cupti.kernel_columns),
         MEMCPY: (copy, partial(cupti.copy_columns, pageable=0, pinned=1)),
         MEMSET: ({"bytes": "{bytes}"}, partial(cupti.plain_columns, kind=Kind.MEMSET)),
         GRAPH: ({}, partial(cupti.plain_columns, kind=Kind.GRAPH)),
@@ -64,7 +64,7 @@ def scan_ops(db: Database) -> Callable[[], Ops]:
     ops = Collector(Ops, capacity(db, *parts))
     for table, (columns, convert) in parts.items():
         db.require(table, "start", "end")
-        for chunk in scan(db, table, _GPU | columns, partial(_op_chunk, convert)):
+        for chunk in scan(db, table, columns | _GPU, partial(_op_chunk, convert)):
             ops.add(chunk)
     return partial(ops.finish, lambda ids: cupti.op_names(ids, _strings(db, ids)))
 

@@ -8,6 +8,7 @@ from traceanalyzer.readers import cupti
 from traceanalyzer.readers.columns import Chunk, Collector
 from traceanalyzer.readers.nsys.events import HOST_COLUMNS, host_columns, thread_key
 from traceanalyzer.readers.sqlite import Database, Raw, capacity, scan
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.tables import Calls, Ints, OsCalls
 
 OSRT = "OSRT_API"
@@ -18,7 +19,7 @@ def read(db: Database, cuda_calls: Calls) -> OsCalls:
 
     @cache
     def cuda_threads() -> Ints:
-        return np.unique(thread_key(cuda_calls.process, cuda_calls.thread))
+        return distinct(thread_key(cuda_calls.process, cuda_calls.thread))
 
     def convert(raw: Raw) -> Chunk:
         columns = host_columns(raw) | {"name": cupti.known(raw["name"], np.int32)}

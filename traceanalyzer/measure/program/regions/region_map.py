@@ -18,7 +18,7 @@ from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.threads import blocks, blockwise
 from traceanalyzer.trace import UNKNOWN
 from traceanalyzer.trace.intervals import Intervals, is_sorted
-from traceanalyzer.trace.tables import Floats, Frames, Ints, Mask
+from traceanalyzer.trace.tables import Floats, Frames, Ints, Mask, sum_by
 
 _OUTSIDE_NS = np.iinfo(np.int64).min + 1
 _IS_OF_KIND = {kind: partial(labels.is_of_kind, kind) for kind in get_args(RegionKind)}
@@ -139,15 +139,16 @@ class RegionMap:
         """
         lane, nesting = self.lane, self.nesting
         launch = lane.ops.launch[gaps.next_op]
-        launched_at = np.where(launch == UNKNOWN, gaps.start, lane.calls.start[launch])
-        host_ns = np.clip(launched_at, gaps.start, gaps.end) - gaps.start
-        queued = np.bincount(self.node_of_op[gaps.next_op], gaps.end - gaps.start - host_ns, len(self.tree))
+        late = np.flatnonzero((launch != UNKNOWN) & (lane.calls.start[launch] > gaps.start))
+        host_ns = np.minimum(lane.calls.start[launch[late]], gaps.end[late]) - gaps.start[late]
+        queued_ns = gaps.end - gaps.start
+        queued_ns[late] -= host_ns
+        queued = sum_by(self.node_of_op[gaps.next_op], queued_ns, len(self.tree))
 
-        late = np.flatnonzero(host_ns)
         # A loader's thread launches when it is ready, and meanwhile it is the main thread that waits.
         thread = np.where(lane.foreground_calls[launch[late]], lane.calls.thread[launch[late]], self._threads.main)
         start = self._threads.on_axis(gaps.start[late], thread)
-        waiting = Intervals.union(start, start + host_ns[late])
+        waiting = Intervals.union(start, start + host_ns)
         if not len(waiting):
             return queued.astype(np.int64)
         changes, piece_after = nesting.changes

@@ -10,7 +10,7 @@ from traceanalyzer.measure.program.regions.labels import OUTSIDE, RegionKind
 from traceanalyzer.measure.program.regions.nesting import ROOT
 from traceanalyzer.measure.program.regions.region_map import RegionMap
 from traceanalyzer.trace import Kind
-from traceanalyzer.trace.tables import Ints
+from traceanalyzer.trace.tables import Ints, sum_by
 
 # More data must not mean a longer answer. Smaller regions still count in their parents.
 _LEAST_SHARE = 0.0005
@@ -55,7 +55,7 @@ class RegionTimes:
 
     def by_node(self, values: Ints) -> Ints:
         """Sum a value of the operations by node, without children."""
-        return np.bincount(self.region_map.node_of_op, values, len(self.region_map.tree)).astype(np.int64)
+        return sum_by(self.region_map.node_of_op, values, len(self.region_map.tree)).astype(np.int64)
 
     @cached_property
     def rows(self) -> tuple[Region, ...]:
