@@ -1,6 +1,6 @@
 """cudaMalloc, cudaFree and their like are called in steady steps, and the GPU waits for them.
 
-Each call takes the host up to milliseconds, and cudaFree also waits for the whole device. Allocations at start-up and
+Each call can block the host for milliseconds, and cudaFree also waits for the whole device. Allocations at start-up and
 in warm-up steps do not count.
 """
 
@@ -17,6 +17,7 @@ from traceanalyzer.rulekit import (
     Scope,
     Thresholds,
     Wait,
+    amounts,
     buckets,
     duration,
     for_framework,
@@ -24,6 +25,7 @@ from traceanalyzer.rulekit import (
     percent,
     plural,
     runtime_advice,
+    times,
 )
 
 TITLE = "Memory is allocated in every step"
@@ -39,7 +41,7 @@ _SCATTERED_FREES = 20  # places in a step at which memory is freed. Emptying a c
 
 _CACHE_IS_OFF = Advice(
     "Memory is freed tensor by tensor all through the step, so PyTorch's caching allocator is likely switched off. "
-    "Remove the setting that does this, or the pluggable allocator that replaces it.",
+    "Unset the variable that disables it, or remove any pluggable allocator.",
     "unset PYTORCH_NO_CUDA_MEMORY_CACHING PYTORCH_NO_HIP_MEMORY_CACHING",
     "The calls may come from an extension that bypasses PyTorch's allocator.",
 )
@@ -52,7 +54,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if rate < thresholds["min_calls_per_step"] or not recurs:
         return Passed(f"{plural(len(calls), 'allocation call')} in {plural(scope.step_count, 'steady step')}")
     high = Fix(host={buckets.ALLOCATING: 1.0}, releases=Wait.ALLOCATION)
-    share = max(scope.bucket_share(buckets.ALLOCATING), scope.best_gain(high))
+    idle = scope.bucket_share(buckets.ALLOCATING)
+    share = max(idle, scope.best_gain(high))
     count, time = calls.sum_by_name(calls.count), calls.sum_by_name(calls.duration)
     evidence = {}
     for code in np.argsort(-time, kind="stable")[:_LISTED_CALLS]:
@@ -60,8 +63,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
             per_step = plural(count[code] / scope.step_count, "call")
             evidence[calls.names[code]] = f"{per_step} a step, {duration(time[code] / count[code])} each"
     return Problem(
-        f"{plural(rate, 'call')} a step allocate or free memory, which leaves the GPU idle for "
-        f"{percent(share)} of each step.",
+        f"The host allocates or frees memory {times(rate)} a step, and the GPU is idle during those calls for "
+        f"{percent(idle)} of each step.{amounts.wider_cost(idle, share)}",
         share,
         Fix(host={buckets.ALLOCATING: _LEAST_REMOVED}),
         high,
@@ -87,11 +90,14 @@ def _advice(scope: Scope) -> Advice:
     pooled = marks.found_in(calls.names, marks.of_function("asynchronous"))[calls.name]
     if calls.duration[pooled].sum() > calls.duration[~pooled].sum():
         return Advice(
-            "These calls already use a memory pool, but by default it gives its memory back at every wait. Raise its "
-            f"{api}MemPoolAttrReleaseThreshold, and reuse the streams. Or allocate the buffers once."
+            "These calls already use a memory pool, but by default the pool releases its memory at every sync. Raise "
+            f"its {api}MemPoolAttrReleaseThreshold, and reuse the streams. Or allocate the buffers once."
         )
     reuse = "Allocate buffers once and reuse them, or use a memory pool"
-    caution = "Freeing also waited for the GPU. Reuse a buffer only after the work that uses it has ended."
+    caution = (
+        "Each free also synchronized with the GPU. Without that, reuse a buffer only after the work that uses it has "
+        "ended."
+    )
     return for_framework(
         scope,
         Advice(f"{reuse}.", caution=caution),

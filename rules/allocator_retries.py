@@ -1,4 +1,4 @@
-"""Memory is so full that PyTorch's allocator keeps giving its cache back and asking again.
+"""Memory is so full that PyTorch's allocator keeps freeing its cache and retrying.
 
 When an allocation fails, the allocator waits for the GPU, frees every unused block, and retries. The blocks must then
 be allocated anew. The sign is an allocation, several frees and another allocation, with no launch between them.
@@ -20,6 +20,7 @@ from traceanalyzer.rulekit import (
     Skipped,
     Thresholds,
     Wait,
+    amounts,
     buckets,
     duration,
     marked,
@@ -33,7 +34,7 @@ from traceanalyzer.rulekit import (
 )
 
 TITLE = "The allocator runs out of memory and retries"
-ACTION = "relieve the GPU's memory"
+ACTION = "use less GPU memory"
 LEADS_OVER = ("allocator-churn", "step-jitter", "host-sync")
 
 # Judgements.
@@ -52,12 +53,13 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if skipped := missing(scope, Need.CALLS):
         return skipped
     if scope.framework != "pytorch" or len(marked.calls(scope, "returns_memory")) < _LEAST_RETRIES * _LEAST_FREES:
-        return Passed("PyTorch's allocator gives no memory back")
+        return Passed("PyTorch's allocator does not keep freeing its cache")
     retries, freed, all_frees = _retries(scope)
     if len(retries) < _LEAST_RETRIES or freed < _OF_ALL_FREES * all_frees:
-        return Passed("the frees follow no failed allocation")
+        return Passed("the frees do not follow failed allocations")
     high = Fix(host={buckets.ALLOCATING: 1.0}, releases=Wait.ALLOCATION)
-    share = max(scope.bucket_share(buckets.ALLOCATING), scope.best_gain(high))
+    idle = scope.bucket_share(buckets.ALLOCATING)
+    share = max(idle, scope.best_gain(high))
     evidence = {"Retries": f"{len(retries)}, which free {plural(freed, 'block')}"}
     peak, capacity = scope.memory.step_peak_bytes, scope.memory.capacity_bytes
     if peak and capacity:
@@ -65,8 +67,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     is_full = bool(peak and capacity and peak >= _NEARLY_FULL * capacity)
     return Problem(
         f"PyTorch's allocator {'runs' if is_full else 'likely runs'} out of memory "
-        f"{times(len(retries) / scope.step_count)}{scope.per}, frees its cache and tries again. That leaves the GPU "
-        f"idle for {percent(share)} of {scope.unit}.",
+        f"{times(len(retries) / scope.step_count)}{scope.per}, frees its cache and tries again. The GPU is idle "
+        f"during allocation calls for {percent(idle)} of {scope.unit}." + amounts.wider_cost(idle, share),
         share,
         Fix(host={buckets.ALLOCATING: _LEAST_REMOVED}),
         high,
@@ -79,14 +81,14 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 
 
 _EXPAND = Advice(
-    'Let the allocator grow its segments, which wastes less. torch.cuda.memory_stats()["num_alloc_retries"] should '
-    "then stop rising.",
+    "Let the allocator grow its segments, which reduces fragmentation. "
+    'torch.cuda.memory_stats()["num_alloc_retries"] should then stop rising.',
     "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True python YOUR_SCRIPT",
     "Another process may hold part of the GPU's memory.",
 )
 _KEEP_THE_CACHE = Advice(
     'Remove any torch.cuda.empty_cache() from the loop. If torch.cuda.memory_stats()["num_alloc_retries"] rises, '
-    "memory is too full instead."
+    "the cause is full memory instead."
 )
 _USE_LESS = Advice(
     "Leave some memory free: split the batch into micro-batches, or checkpoint activations.",
@@ -101,16 +103,19 @@ def _in_summary(scope: Scope) -> Outcome:
     if scope.framework != "pytorch" or count < _LEAST_FREES_IN_SUMMARY or time_ns < _OF_GPU_TIME * scope.step_ns:
         return Skipped("the summary lists no costly frees by PyTorch's allocator", RECORD)
     if scope.bucket_share("conv") and len(marked.calls(scope, "asks_free_memory")):
-        return Skipped("a search for convolution algorithms also frees memory, and a summary cannot tell", RECORD)
+        return Skipped(
+            "a search for convolution algorithms also frees memory, and a summary cannot tell the two apart", RECORD
+        )
     return Problem(
-        f"PyTorch's allocator gave {plural(count, 'block')} back, which held the host for {duration(time_ns)}, beside "
-        f"{duration(scope.step_ns)} of GPU time. It does that when it runs out of memory, and in empty_cache().",
+        f"PyTorch's allocator freed {plural(count, 'cached block')}, which blocked the host for {duration(time_ns)}; "
+        f"GPU time is {duration(scope.step_ns)}. The allocator does that when it runs out of memory, and in "
+        "empty_cache().",
         0.0,
         Fix(),
         Fix(),
         [_KEEP_THE_CACHE, _USE_LESS if len(marked.calls(scope, "expands_segment")) else _EXPAND],
         {"Frees": f"{count:,}, {duration(time_ns)} in all"},
-        title="The allocator keeps giving its memory back",
+        title="The allocator keeps freeing its cache",
         severity="low",
         basis="inferred",
     )

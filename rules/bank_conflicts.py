@@ -1,4 +1,4 @@
-"""Kernels whose accesses to shared memory collide in its banks. It needs Nsight Compute's counters.
+"""Kernels whose accesses to shared memory collide in its banks. The rule needs Nsight Compute's counters.
 
 Shared memory has 32 banks, each 4 bytes wide. Threads of a warp that want different words of one bank take turns, and
 each turn is a wavefront. Conflicts cost nothing while the kernel waits for DRAM or for arithmetic anyway.
@@ -46,7 +46,7 @@ def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | Non
         removed = min(waste, counters.excess_wavefronts / launches.sm_cycles / min(busy or 1.0, counters.memory))
     others = max(counters.dram or 0.0, counters.l2 or 0.0, counters.compute or 0.0)
     return Flaw(
-        f"Its accesses to shared memory take {1 / (1 - waste):.1f} times the passes that they need, because threads of "
+        f"Its shared-memory accesses take {1 / (1 - waste):.1f} times as many passes as necessary, because threads of "
         "a warp hit the same bank.",
         headroom.less_waste(counters, busy, removed, next_limit=others),
         _advice(kernel),
@@ -58,7 +58,8 @@ def _advice(kernel: LeadingKernel) -> Advice:
     text = "Pad each row of the shared array by one element, so that a column's elements fall into different banks."
     unless = "Rows that are loaded as vectors or for tensor cores must stay aligned: pad those by 16 bytes."
     in_directives = Advice(
-        "Let the threads step along the rows of the array that they share, or make each row one element longer."
+        "Make neighbouring threads access neighbouring elements of the shared array, or make each row one element "
+        "longer."
     )
     return for_author(
         kernel,

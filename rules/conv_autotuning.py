@@ -1,7 +1,7 @@
-"""Rival convolution kernels are timed in step after step, because the input's size keeps changing.
+"""Convolution algorithms are benchmarked again in many steps, because the input's size keeps changing.
 
 With cudnn.benchmark, and by default in TensorFlow, each new size starts a search that runs every algorithm for every
-layer. A search in the warm-up alone is what the option is for, and counts only if it fills the judged time.
+layer. A search during warm-up is normal, and counts only if it takes much of the judged time.
 """
 
 from dataclasses import replace
@@ -52,7 +52,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return _in_summary(scope, thresholds)
     search = find_conv_search(scope)
     if not search:
-        return Passed("no rival convolution kernels are timed")
+        return Passed("no convolution algorithms are benchmarked")
     idle = marked.idle_during(scope, search.instants)
     share = scope.share(search.trials) + idle.total / scope.step_count / max(scope.step_ns, 1)
     if share < thresholds["min_share" if search.recurs else "min_first_share"]:
@@ -63,13 +63,17 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return Fix(trials, trials, marked.host_fractions(scope, search.instants, removed))
 
     summary = f"{scope.stack.tools.dnn}'s search for the fastest algorithms takes {percent(share)} of {scope.unit}"
+    if percent(share) != percent(scope.share(search.trials)):  # the verdict quotes the trials alone
+        summary += ", idle time included"
     if not search.recurs:
-        summary += ". It runs once for each input size, so a longer run of the same sizes pays little for it."
+        summary += ". The search runs once for each input size, so it costs little in a longer run with the same sizes."
     elif scope.is_loop:
         hit = scope.stretch.steps_with(scope.ops.start[search.trials])
-        summary += f". It comes back in {hit} of {scope.step_count} steps, as it does for each new input size."
+        summary += (
+            f". The search runs in {hit} of {scope.step_count} steps, as happens when the input size keeps changing."
+        )
     else:
-        summary += ". It keeps coming back, as it does for each new input size."
+        summary += ". The search keeps recurring, as happens when the input size keeps changing."
     searches = search.instants & marked.judged_time(scope)
     return Problem(
         summary,

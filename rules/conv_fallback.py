@@ -40,13 +40,13 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return Passed(f"im2col kernels take {percent(of_compute)} of compute time")
     library = scope.share(scope.kernels(lambda k: k.category == "conv" and not k.traits & {"im2col", "depthwise"}))
     if library > _LIBRARY_DOMINATES * scope.share(unfolding):
-        return Passed("the convolutions run in a library; only a little unfolding runs beside them")
+        return Passed("the convolutions run in a library; im2col kernels take little time beside them")
     # 1×1 convolutions need no unfolding, so with no library convolution at all any multiply may be one.
     multiplies = gemm if not library or not scope.device else gemm & _next_to(unfolding)
     both, dnn = unfolding | multiplies, scope.stack.tools.dnn
     return Problem(
         f"Convolutions run as im2col and a matrix multiply{'' if library else f', and no {dnn} convolution appears'}: "
-        f"unfolding takes {percent(scope.share(unfolding))} of {scope.unit} and the multiplies up to "
+        f"im2col takes {percent(scope.share(unfolding))} of {scope.unit} and the multiplies up to "
         f"{percent(scope.share(multiplies))}.",
         scope.share(both),
         Fix(ops=_LEAST_OF_UNFOLDING * unfolding, launches=_LEAST_OF_UNFOLDING * unfolding),
@@ -62,7 +62,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         both,
         title=f"Convolutions run without {dnn}",
         action=f"turn {dnn} on",
-        doubt=f"The gain depends on the algorithms that {dnn} has for these layers, which only a run with it shows.",
+        doubt=f"The gain depends on the algorithms that {dnn} has for these layers.",
     )
 
 
@@ -73,8 +73,8 @@ def _next_to(ops: np.ndarray) -> np.ndarray:
 
 
 def _advice(scope: Scope, dnn: str) -> Advice:
-    unless = f"{dnn} does not take every case, such as very large tensors, and a model may unfold on purpose."
-    caution = f"{dnn} rounds differently, and not alike in every run. It may have been switched off for that."
+    unless = f"{dnn} does not support every case, such as very large tensors, and a model may unfold on purpose."
+    caution = f"{dnn} rounds differently and is not always deterministic, which may be why it was switched off."
     return for_framework(
         scope,
         Advice(

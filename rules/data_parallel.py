@@ -1,7 +1,7 @@
 """One process drives several GPUs with nn.DataParallel, and so copies the whole model to them in every step.
 
 It broadcasts the weights before the forward pass, and reduces the gradients to one GPU after the backward pass, with
-no computing alongside. Its threads also share Python's lock. One process for each GPU does none of this.
+no computing alongside. Its threads also share the GIL. One process for each GPU does none of this.
 """
 
 import numpy as np
@@ -52,8 +52,9 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         "Copies between GPUs": replicas.peer_copies,
     }
     return Problem(
-        f"One process drives {gpus}, {'with' if replicas.is_named else 'likely with'} nn.DataParallel. It sends them "
-        f"the weights and collects their results for every batch, which takes {percent(share)} of {scope.unit}.",
+        f"One process drives {gpus}, {'with' if replicas.is_named else 'likely with'} nn.DataParallel. For every "
+        f"batch, it copies the weights to the other GPUs and collects their results, which takes {percent(share)} of "
+        f"{scope.unit}.",
         share,
         low,
         high,
@@ -70,8 +71,10 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 _TRAINING = Advice(
     "Wrap the model in DistributedDataParallel instead, and start one process for each GPU.",
     "torchrun --nproc-per-node gpu YOUR_SCRIPT",
-    caution="Give each process its own part of the data (DistributedSampler), and divide the batch size by their "
-    "number, or the training changes.",
+    caution=(
+        "Give each process its own part of the data (DistributedSampler), and divide the batch size by the number of "
+        "processes, or the training changes."
+    ),
 )
 _INFERENCE = Advice(
     "Start one process for each GPU, and let each keep its own copy of the model.",

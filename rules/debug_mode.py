@@ -1,4 +1,4 @@
-"""One of PyTorch's aids to debugging is left on: anomaly detection, or the filling of new tensors.
+"""One of PyTorch's debugging modes is left on: anomaly detection, or the filling of new tensors.
 
 Anomaly detection tests every result of the backward pass for NaN, waits for each answer, and saves a Python stack for
 every forward operator. Deterministic mode fills each new tensor, in case the program reads it before writing it.
@@ -46,13 +46,13 @@ _FILLING_TITLE, _FILLING_ACTION = "Deterministic mode fills every new tensor", "
 _NO_FILLING = Advice(
     "Keep the deterministic algorithms, and switch only the filling off.",
     "torch.utils.deterministic.fill_uninitialized_memory = False",
-    caution="Results stay deterministic only if no code reads a tensor of torch.empty before it writes it.",
+    caution="Results stay deterministic only if no code reads a tensor from torch.empty before writing to it.",
 )
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if scope.framework != "pytorch":
-        return Passed("these modes are PyTorch's")
+        return Passed("only PyTorch has these modes")
     if scope.device:
         found = _anomaly_detection(scope, thresholds) or _filling(scope, thresholds)
     else:
@@ -88,7 +88,7 @@ def _anomaly_detection(scope: Scope, thresholds: Thresholds) -> Problem | None:
         checks,
         title="Anomaly detection is on",
         expected=expected,
-        doubt="It also saves a stack for each forward operator, whose cost the trace does not show apart.",
+        doubt="Anomaly detection also saves a stack for each forward operator, at a cost that the trace does not show.",
         action="switch anomaly detection off",
         basis="observed" if where else "inferred",
         has_place=False,

@@ -1,7 +1,7 @@
 """The same work gets slower during the run, gradually or from some step on.
 
-The finding says whether kernels, input or host time grew. Steps that have more to do are no drift: more launches,
-larger grids, or attention alone growing with the sequence length. Nor are noise, a few slow steps or periodic stalls.
+The finding says whether kernels, input or host time grew. Steps with more work do not count: more launches,
+larger grids, or attention alone growing with the sequence length. Nor do noise, a few slow steps or periodic stalls.
 """
 
 import numpy as np
@@ -38,7 +38,7 @@ _MORE_WORK = {
     "sizes": "later steps have larger grids or copies, so they have more work to do",
     "attention": "only attention grows, as it does with the sequence length",
     "few-kernels": "only a few kernels grow while the others keep their pace, as when their data grows",
-    "lone-kernel": "the only kernel changes its time at once, as when its arguments change",
+    "lone-kernel": "the time of the only kernel changes suddenly, as when its arguments change",
 }
 _PART_NAMES = {
     "kernels": "kernel time",
@@ -57,14 +57,16 @@ _EXPLAINED_BY = {
 }
 _LOOK_AT = {
     "input": Advice(
-        "Look for a cache that ran out, storage or CPUs shared with a neighbour, and loader workers that leak memory.",
+        "Look for a cache that ran out, storage or CPUs shared with another job, and loader workers that leak memory.",
         unless="A loader that was always too slow looks like this until its prefetched batches are used up.",
     ),
     "host": Advice(
         "Look for a leak, such as a list or an autograd graph that grows with each step, and watch the process's "
-        "memory. If that holds, look for a neighbour on its CPU cores, or a CPU that throttles."
+        "memory. If memory is steady, look for another job on the same CPU cores, or a CPU that throttles."
     ),
-    "copies": Advice("Look for a neighbour on the PCIe link, and for host or GPU memory that fills up and is paged."),
+    "copies": Advice(
+        "Look for another job on the same PCIe link, and for host or GPU memory that fills up and is paged."
+    ),
     "communication": Advice(
         "Another GPU slowed down, or the network got busier. Analyze all ranks' traces together to see which."
     ),
@@ -75,7 +77,7 @@ _LOOK_AT = {
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     steps = scope.steps
     if steps.count < thresholds["min_steps"]:
-        return Skipped(f"a trend cannot be told among {steps.count} steady steps; record more iterations")
+        return Skipped(f"{steps.count} steady steps are too few to show a trend; record more iterations")
     drift = measure_drift(scope)
     if not drift:
         return Passed("step times show no lasting rise")
@@ -112,8 +114,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 def _advice(scope: Scope, cause: str) -> Advice:
     if cause == "kernels":
         return Advice(
-            "Watch the GPU's clocks, power and temperature during a run: it likely throttles. If the clocks hold, look "
-            "for another process on the GPU.",
+            "Watch the GPU's clocks, power and temperature during a run: the GPU is likely throttling. If the clocks "
+            "are steady, look for another process on the GPU.",
             scope.stack.tools.watch_clocks,
             "A kernel whose work depends on its data can take longer with the same grid.",
         )

@@ -1,8 +1,8 @@
 """Collectives and transfers between GPUs that run with no compute alongside.
 
 Communication hidden behind kernels costs nothing. A collective also lasts as long as it waits for the slowest rank,
-so one rank's trace cannot tell a slow network from a late peer; give all ranks together for that. The advice follows
-the kind of parallelism, which group names, ranges and kernels tell, or else the pattern of the exchanges.
+so one rank's trace cannot tell a slow network from a late peer; analyze all ranks together for that. The advice depends
+on the kind of parallelism, as shown by the names of groups, ranges and kernels, or else by the pattern of exchanges.
 """
 
 from dataclasses import replace
@@ -43,14 +43,16 @@ _LEAST_COVER = 0.1  # of their time; less compute than this hides too little to 
 _WORTH_MENTIONING = 0.05  # of their time, hidden already
 _MOSTLY = 0.5
 
-_LOSSY = "16-bit values round what is sent, and exchanging less often changes the method. Compare the results."
-_ACCUMULATING = "Exchange on the last micro-batch, or the ranks drift apart. More micro-batches make a larger batch."
+_LOSSY = "Sending 16-bit values rounds them, and exchanging less often changes the algorithm. Compare the results."
+_ACCUMULATING = (
+    "The last micro-batch must all-reduce, or the ranks' weights diverge. More micro-batches make a larger batch."
+)
 _OVERLAP = Advice(
     "Run communication on its own stream while other compute goes on, exchange less often, or send 16-bit values.",
     caution=_LOSSY,
 )
 _SHORTEN = Advice(
-    "There is hardly any compute to hide it behind. Exchange less often, send 16-bit values, or use fewer GPUs.",
+    "There is hardly any compute to overlap it with. Exchange less often, send 16-bit values, or use fewer GPUs.",
     caution=_LOSSY,
 )
 _NO_SYNC = """\
@@ -79,7 +81,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     evidence = {
         "Exchanges": f"{plural(count, 'launch', 'launches')}{scope.per}, {duration(total_ns)}",
         "Most of the time in": describe_collectives(communication.table(scope.steady[communication.rows])),
-        "They serve": f"{'likely ' * inferred}{parallelism} parallelism" if parallelism else "",
+        "Used for": f"{'likely ' * inferred}{parallelism} parallelism" if parallelism else "",
         "Hidden behind compute": percent(hidden),
         "Median duration": duration(np.median(ops.duration[exchanges & scope.steady])),
     }
@@ -93,7 +95,11 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     fix = _SHORTEN if nothing_to_hide_behind else _for_parallelism(scope, parallelism, overlapped=hidden >= _MOSTLY)
     return Problem(
         f"Communication takes {percent(share)} of {scope.unit} with no computing alongside"
-        + (f"; another {duration(hidden * total_ns)}{scope.per} is hidden." if hidden >= _WORTH_MENTIONING else "."),
+        + (
+            f"; another {duration(hidden * total_ns)}{scope.per} overlaps compute."
+            if hidden >= _WORTH_MENTIONING
+            else "."
+        ),
         share,
         # Overlap hides a part, but the exchanges still take their time. At best they are all waiting, and vanish.
         Fix(ops=_LEAST_HIDDEN * part, floor_ns=0 if waiting else min(total_ns, scope.step_ns)),
@@ -121,14 +127,14 @@ def _advice(scope: Scope, parallelism: str | None, for_transfers: Advice) -> Adv
         whom = f", most of all {worst[0].awaited.name}," if worst else ","
         fix = "Balance the experts' load." if parallelism == "expert" else "Even out the ranks' work."
         return Advice(
-            f"{percent(waiting.waiting_ns / waiting.communication_ns)} of it is waiting for ranks that arrive "
-            f"later{whom} which a faster network would not shorten. {fix}"
+            f"{percent(waiting.waiting_ns / waiting.communication_ns)} of the communication is waiting for ranks that "
+            f"arrive later{whom} which a faster network would not shorten. {fix}"
             + ("" if scope.is_loop else " Record more steps to see whether the same rank is always late."),
             caution=shared_advice.EXPERT_BALANCE if parallelism == "expert" else None,
         )
     unless = None if waiting and waiting.complete else "A long collective may only be waiting for a late rank."
     if unless and not scope.job:
-        unless += " Analyze all ranks' traces together to see."
+        unless += " Analyze all ranks' traces together to find out."
     return replace(for_transfers, unless=shared_advice.joined(for_transfers.unless, unless))
 
 
@@ -153,16 +159,16 @@ def _for_parallelism(scope: Scope, parallelism: str | None, overlapped: bool) ->
 def _for_gradients(scope: Scope, overlapped: bool) -> Advice:
     if overlapped:
         text = (
-            "The gradients' all-reduces already overlap the backward pass, but outlast it. Send them in 16 bits, or "
-            "accumulate over micro-batches and exchange them only on the last."
+            "The gradients' all-reduces already overlap the backward pass, but take longer than it. Send the "
+            "gradients in 16 bits, or accumulate them and all-reduce only on the last micro-batch."
         )
         code = _NO_SYNC if scope.framework == "pytorch" else None
         return Advice(text, code, caution=f"{_ACCUMULATING} 16 bits round the gradients.")
     if scope.stack.uses_ddp:
         return Advice(
             "DistributedDataParallel already sends the gradients in buckets, but little of that overlaps the backward "
-            "pass. Start them sooner with a smaller bucket_cap_mb, or accumulate over micro-batches and exchange only "
-            "on the last.",
+            "pass. Start the all-reduces sooner with a smaller bucket_cap_mb, or accumulate gradients and all-reduce "
+            "only on the last micro-batch.",
             _NO_SYNC,
             caution=_ACCUMULATING,
         )
@@ -184,8 +190,9 @@ def _for_gradients(scope: Scope, overlapped: bool) -> Advice:
 def _for_shards(scope: Scope, overlapped: bool) -> Advice:
     if overlapped:
         return Advice(
-            "The gathers of parameters already overlap compute, but outlast it. Give each GPU a larger batch, shard "
-            "only within a host (hybrid sharding), or keep the parameters gathered between the two passes.",
+            "The parameters' all-gathers already overlap compute, but take longer than it. Give each GPU a larger "
+            "batch, shard only within a host (hybrid sharding), or keep the parameters gathered between the forward "
+            "and backward passes.",
             caution=shared_advice.larger_batch(scope),
         )
     return for_framework(
@@ -201,7 +208,7 @@ def _for_shards(scope: Scope, overlapped: bool) -> Advice:
 def _for_tensors(scope: Scope) -> Advice:
     how = {"vllm": "--tensor-parallel-size", "sglang": "--tp-size"}.get(scope.stack.engine or "", "if the model fits")
     return Advice(
-        "Tensor parallelism exchanges in every layer, and the next kernel needs the result. Use a smaller group "
+        "Tensor parallelism communicates in every layer, and the next kernel needs the result. Use a smaller group "
         f"({how}) and more replicas, and keep each group on GPUs that {scope.stack.tools.link} joins.",
         scope.stack.tools.show_topology,
     )
@@ -209,7 +216,7 @@ def _for_tensors(scope: Scope) -> Advice:
 
 def _for_experts(scope: Scope) -> Advice:
     text = (
-        "Overlap the tokens' trip to the experts and back with another micro-batch's compute, or with a shared "
+        "Overlap the all-to-alls to and from the experts with another micro-batch's compute, or with a shared "
         "expert. Balance the experts' load, since all ranks wait for the busiest."
     )
     advice = Advice(text, caution=shared_advice.EXPERT_BALANCE)

@@ -2,8 +2,8 @@
 
 Either the whole job is fp32 and needs mixed precision (or TF32), or it is a mixed-precision job in which some layers
 fall back. TF32 runs on tensor cores and does not count. Nor do fp64, matrix-vector products and depthwise
-convolutions, which tensor cores cannot help. Where the file names no GPU, a tensor-core kernel proves that it has
-them, and a name built for Volta or later makes it likely.
+convolutions, which tensor cores cannot help. If the file names no GPU, a tensor-core kernel proves that the GPU has
+them, and a kernel built for Volta or later makes that likely. AMD calls its tensor cores matrix cores.
 """
 
 from traceanalyzer.rulekit import (
@@ -25,8 +25,7 @@ from traceanalyzer.rulekit import (
     shared_advice,
 )
 
-TITLE = "Matrix work off the tensor cores"
-ACTION = "move those layers to tensor cores"
+TITLE = "Matrix work on ordinary cores"
 NEEDS = (Need.KERNEL_NAMES,)
 THRESHOLDS = {"min_share": noticeable.FP32_FALLBACKS}  # of compute time
 YIELDS_TO = ("conv-fallback",)
@@ -41,12 +40,12 @@ _DOUBT = "The gain depends on the 16-bit kernels that the libraries have for the
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
-    gpu, precision = scope.gpu, measure_precision(scope)
+    gpu, precision, cores = scope.gpu, measure_precision(scope), scope.stack.tools.matrix_cores
     if gpu.tensor_cores is False:
-        return Passed(f"{gpu.name or 'this GPU'} has no tensor cores")
+        return Passed(f"{gpu.name or 'this GPU'} has no {cores}")
     ordinary = precision.ordinary
     if (of_compute := scope.compute_share(ordinary)) < thresholds["min_share"]:
-        return Passed(f"such work takes {percent(of_compute)} of compute time")
+        return Passed(f"matrix work on ordinary cores takes {percent(of_compute)} of compute time")
     on_tensor_cores = scope.kernels(lambda kernel: kernel.tensor_core)
     if gpu.tensor_cores:
         proof, doubt = f"{gpu.name or 'this GPU'} has them", ""
@@ -54,30 +53,31 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         proof, doubt = "the file names no known GPU, but other kernels in it run on them", ""
     elif precision.tensor_cores_are_likely:
         proof = "likely: the file names no known GPU, but its kernels were built for Volta or later"
-        doubt = " The file names no GPU; the kernels' names make tensor cores likely, not certain."
+        doubt = f" The file names no GPU, but the kernels' names suggest that it has {cores}."
     else:
-        return Skipped("the file does not show whether the GPU has tensor cores", RECORD)
+        return Skipped(f"the file does not show whether the GPU has {cores}", RECORD)
 
     share, tensor = scope.share(ordinary), scope.share(on_tensor_cores)
     evidence = {
         "On ordinary cores": f"{percent(share)} of {scope.unit}",
-        "On tensor cores": percent(tensor),
-        "Tensor cores": proof,
+        f"On {cores}": percent(tensor),
+        cores.capitalize(): proof,
     }
     if precision.is_mixed:
         limit = 1 / max(1 - tensor, _ONE_PERCENT)
-        evidence["Limit"] = f"until this is fixed, even infinitely fast tensor cores give {limit:.1f}×"
+        evidence["Limit"] = f"until this is fixed, even infinitely fast {cores} would give only a {limit:.1f}× speedup"
         return Problem(
             f"The job uses 16-bit precision, but matrix work that takes {percent(share)} of {scope.unit} falls back "
-            f"to ordinary cores ({percent(tensor)} is on tensor cores).{doubt}",
+            f"to ordinary cores ({percent(tensor)} is on {cores}).{doubt}",
             share,
             Fix(ops=_LEAST_OF_FALLBACK * ordinary),
             precision.of_layers(ordinary).high,
             [_fallback_advice(scope)],
             evidence,
             ordinary,
-            title="Some layers fall back from the tensor cores",
-            doubt="The trace does not show which of these layers can move to tensor cores.",
+            title=f"Some layers fall back from the {cores}",
+            action=f"move those layers to {cores}",
+            doubt=f"The trace does not show which of these layers can move to {cores}.",
         )
     conv = scope.kernels(lambda kernel: kernel.category == "conv")
     # Where TF32 is on already, cuDNN has no such kernel for these layers.
@@ -86,7 +86,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     forecast = precision.whole_job if precision.mostly_ordinary else precision.of_layers(ordinary)
     return Problem(
         f"Matrix work runs in fp32 on ordinary cores and takes {percent(share)} of {scope.unit}"
-        + (f"; {percent(tensor)} is on tensor cores." if tensor >= _ONE_PERCENT else "; the tensor cores are unused.")
+        + (f"; {percent(tensor)} is on {cores}." if tensor >= _ONE_PERCENT else f"; the {cores} are unused.")
         + doubt,
         share,
         forecast.low,
@@ -94,7 +94,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         precision_advice(scope, or_tf32=not lacks_tf32_kernels),
         evidence,
         ordinary,
-        title="fp32 matrix work is off the tensor cores",
+        title=f"fp32 matrix work does not use the {cores}",
         part_of=[] if precision.mostly_ordinary else ["mixed-precision"],
         expected=forecast.expected,
         action="use mixed precision",
@@ -104,21 +104,27 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 
 def _fallback_advice(scope: Scope) -> Advice:
     searches = find_conv_search(scope) is not None
-    search = "" if searches else f" Let {scope.stack.tools.dnn} search for a tensor-core algorithm."
+    search = "" if searches else f" Let {scope.stack.tools.dnn} search for a faster algorithm."
     text = (
         "Find the layers behind these kernels. Check that they run in 16 bits, and use channels last for convolutions."
-        f"{search} With older libraries (cuDNN 7, cuBLAS 10), also make channel counts and matrix sizes multiples of "
-        "8, or upgrade."
+        f"{search}"
     )
-    unless = "A first convolution with 3 input channels, and layers kept in fp32 on purpose, will stay."
+    is_nvidia = scope.stack.vendor == "nvidia"
+    if is_nvidia:
+        text += " With cuDNN 7 or cuBLAS 10, also make channel counts and matrix sizes multiples of 8, or upgrade."
+    unless = (
+        "A first convolution with 3 input channels, and layers kept in fp32 on purpose, will stay on ordinary cores."
+    )
     code = f"torch.backends.cudnn.benchmark = True  # only if input shapes are fixed\n{shared_advice.CHANNELS_LAST}"
     ordinary = measure_precision(scope).ordinary
     convolutions = ordinary & scope.kernels(lambda kernel: kernel.category == "conv")
     if scope.share(convolutions) < _FEW_CONVOLUTIONS * scope.share(ordinary):
         text = (
             "Find the layers behind these kernels and run them in 16 bits: look for code outside the mixed-precision "
-            "region and for casts to float. With cuBLAS 10 and older, also make matrix sizes multiples of 8."
+            "region and for casts to float."
         )
+        if is_nvidia:
+            text += " With cuBLAS 10 and older, also make matrix sizes multiples of 8."
         return Advice(text, caution=shared_advice.FEWER_BITS)
     if scope.framework == "pytorch" and not scope.stack.engine:
         code = shared_advice.CHANNELS_LAST if searches else code

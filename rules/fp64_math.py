@@ -2,7 +2,8 @@
 
 GeForce, workstation and inference GPUs run fp64 at 1/32 or 1/64 of their fp32 rate. In machine learning it is usually
 an accident, from NumPy's default type. On data-centre GPUs with fast fp64 the rule stays quiet.
-Nsight Compute's counters outweigh a kernel's name: they also find a stray constant such as 0.5 among floats.
+Nsight Compute's counters take precedence over a kernel's name. They also reveal a stray constant such as 0.5 in
+code that otherwise uses floats.
 """
 
 from traceanalyzer.rulekit import (
@@ -43,7 +44,7 @@ _HALF_THE_BYTES = 0.5
 _FP32_SHORTFALL = 2  # a product reaches nearly all of so low a peak, and about half of the fp32 one
 _LEADS = 0.9  # of the busiest part of the GPU: the two figures are taken over slightly different times
 
-_NO_COUNTERS = "Whether arithmetic or memory limits these kernels sets the gain, and GPU metrics would tell."
+_NO_COUNTERS = "The gain depends on whether compute or memory limits these kernels. GPU metrics would show which."
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
@@ -59,7 +60,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     rate = scope.gpu.fp64_ratio or next((1 / it.fp64_slowdown for it in limited.values() if it.fp64_slowdown), None)
     if scope.compute_share(double) < thresholds["min_share"]:
         if scope.trace.is_kernel_report and not measured:
-            return Skipped("the file has no counters of the pipelines", capture_commands.NCU_ALL_KERNELS)
+            return Skipped("the file has no counter of the fp64 pipeline", capture_commands.NCU_ALL_KERNELS)
         return Passed(
             f"kernels known to be {'limited by ' * bool(measured)}fp64 take {percent(share)} of {scope.unit}{tiny}"
         )
@@ -121,6 +122,6 @@ def _is_limited_by_fp64(counters: KernelCounters) -> bool:
 
 
 def _gain(counters: KernelCounters, rate: float) -> headroom.Gain:
-    """As many instructions remain to be issued, and the data may be in floats already."""
+    """Estimate the gain from fp32. The instruction count stays the same, and the data may be in floats already."""
     others = max(counters.issue or 0.0, counters.memory or 0.0)
     return headroom.less_waste(counters, counters.fp64 or 0.0, 1 - rate, next_limit=others)

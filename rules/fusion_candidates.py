@@ -41,7 +41,7 @@ _LISTED_KERNELS = 6
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if launches_block(scope):
-        return Skipped("each launch waits for its kernel, which must be undone first")
+        return Skipped("each launch waits for its kernel, so fix launch-blocking first")
     ops = scope.ops
     fusible = scope.kernels(lambda k: k.category in ("elementwise", "cast", "copy") and "fused" not in k.traits)
     # Those have rules of their own, and compiling the model does not touch the optimizer.
@@ -60,7 +60,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     chained[rows] = True
     share = scope.share(chained)
     if not len(rows) or scope.compute_share(chained) < thresholds["min_share"]:
-        return Passed(f"chains take {percent(share)} of {scope.unit}")
+        return Passed(f"chains of elementwise kernels take {percent(share)} of {scope.unit}")
     removed = np.zeros(len(ops), np.float32)
     removed[rows] = 1 - 1 / length
     # Where launches limit the job, the gaps that fusing would close are short-kernels' to report.
@@ -71,8 +71,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         names.append(f"… ({len(example):,} kernels)")
     count = plural(np.count_nonzero(np.diff(chain, prepend=-1)) / scope.step_count, "chain")
     return Problem(
-        f"Elementwise kernels in {count}{scope.per} take {percent(share)} of {scope.unit}, each passing its data "
-        "through GPU memory.",
+        f"Elementwise kernels in {count}{scope.per} take {percent(share)} of {scope.unit}. Each one reads and writes "
+        "GPU memory.",
         share,
         Fix(ops=_LEAST_FUSED * removed, launches=_LEAST_FUSED * launches),
         Fix(ops=removed, launches=launches),
@@ -104,10 +104,13 @@ def _costliest(scope: Scope, rows: np.ndarray, chain: np.ndarray) -> tuple[np.nd
 
 
 def _advice(scope: Scope) -> Advice:
-    unless = "Compiling takes time at start-up, and again for each new input shape. It may draw other random numbers."
+    unless = (
+        "Compiling takes time at start-up, and again for each new input shape. Compiled code may draw different "
+        "random numbers."
+    )
     if scope.stack.compiled and scope.framework != "jax":
         return Advice(
-            "The model is compiled, and these kernels lie outside the compiled parts. Bring their code in too.",
+            "The model is compiled, and these kernels lie outside the compiled parts. Compile their code too.",
             "TORCH_LOGS=graph_breaks python YOUR_SCRIPT" if scope.framework == "pytorch" else None,
             unless,
         )
@@ -121,5 +124,5 @@ def _advice(scope: Scope) -> Advice:
         sglang=Advice(
             "Let SGLang compile the model.", "python -m sglang.launch_server ... --enable-torch-compile", unless
         ),
-        tensorrt=Advice("Move this work into the network that TensorRT builds, so that it can fuse it."),
+        tensorrt=Advice("Move this work into the network that TensorRT builds, so that TensorRT can fuse the kernels."),
     )

@@ -37,12 +37,12 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if share < thresholds["min_share"]:
         return Passed(f"preprocessing takes {percent(share)} of {scope.unit}")
     if busy < thresholds["min_busy_share"]:
-        return Passed(f"the GPU computes for only {percent(busy)} of {scope.unit}, so it has room for preprocessing")
+        return Passed(f"the GPU computes for {percent(busy)} of {scope.unit}, so it has room for preprocessing")
     # On a saturated GPU the model loses between a part of the ledger's share and all the time that they run.
     running_ns = scope.running_ns(preprocessing)
     return Problem(
-        f"The GPU is already busy for {percent(busy)} of {scope.unit}, so input is not the limit, and preprocessing "
-        f"kernels now take {percent(share)} of it away from the model.",
+        f"The GPU is already busy for {percent(busy)} of {scope.unit}, so input is not the limit. Preprocessing "
+        f"kernels take {percent(share)} of {scope.unit} away from the model.",
         share,
         Fix(fixed_ns=_LEAST_OF_SHARE * share * scope.step_ns),
         Fix(fixed_ns=_MOST_OF_RUNNING * running_ns),

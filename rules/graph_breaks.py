@@ -1,7 +1,7 @@
 """Graph breaks split a function of torch.compile into several regions, and the GPU waits between them.
 
 At a break Dynamo returns to Python, and calls the rest of the function as a new region inside the first. Regions that
-only follow one another were compiled apart on purpose, and do not count. Nor do breaks that a busy GPU hides.
+only follow one another were compiled separately, and do not count. Nor do breaks that a busy GPU hides.
 """
 
 from collections import Counter
@@ -36,7 +36,7 @@ _LEAST_IN_SUMMARY = 3  # regions; two are as likely a model and its loss
 
 _FIND_THEM = Advice(
     "Have PyTorch print each graph break with its line. Move prints, .item() and branches on a tensor's value out of "
-    "the compiled function. Then fullgraph=True keeps it whole.",
+    "the compiled function. Then pass fullgraph=True, which makes any new break an error.",
     "TORCH_LOGS=graph_breaks python YOUR_SCRIPT",
     "DistributedDataParallel and FSDP split the graph on purpose, to overlap their communication.",
 )
@@ -70,7 +70,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     share = scope.best_gain(high)
     return Problem(
         f"Graph breaks split each call of the compiled code into {plural(per_call, 'region')}. The GPU is idle for "
-        f"{percent(share)} of {scope.unit} while the host goes from one to the next.",
+        f"{percent(share)} of {scope.unit} while the host goes from one region to the next.",
         share,
         Fix(launches=_LEAST_REMOVED * removed),
         high,
@@ -102,8 +102,8 @@ def _in_summary(scope: Scope) -> Outcome:
     if deepest < _LEAST_IN_SUMMARY:
         return Skipped("a summary does not show whether one compiled region calls another", RECORD)
     return Problem(
-        f"Graph breaks likely split each call of the compiled code into {deepest} regions, unless you compiled those "
-        "apart. A summary cannot show how long the GPU waits between them.",
+        f"Graph breaks likely split each call of the compiled code into {deepest} regions, unless you compiled them "
+        "separately. A summary cannot show how long the GPU waits between them.",
         0.0,
         Fix(),
         Fix(),

@@ -1,6 +1,6 @@
 """Copies from the GPU to the host that the GPU waits for.
 
-Reading a single number is no heavy copy; host-sync covers that. Data that comes straight back is left to round-trip.
+Reading a single number does not count; host-sync covers that. Data that comes straight back is left to round-trip.
 """
 
 from traceanalyzer.rulekit import (
@@ -53,7 +53,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return Passed("the copies read single values, so their cost is the wait that host-sync measures")
     summary = f"Copies to the host take {percent(share)} of {scope.unit}"
     summary += f" ({size(copies.bytes)}{scope.per})" if copies.bytes else ""
-    summary += ", with no computing alongside." if scope.device else "; kernels may hide some of that."
+    summary += ", with no computing alongside." if scope.device else "; kernels may overlap some of that."
     evidence = copies.evidence(scope.per)
     if trips and (trips.possible & ~trips.uploads & scope.steady).any():
         evidence["Round trips"] = "possibly: a copy of the same size goes to the GPU next, but it may be new input"
@@ -73,8 +73,8 @@ def _advice(scope: Scope) -> Advice:
     if scope.stack.runtime.maps_arrays and not scope.device:  # a summary cannot show that the data comes back
         return runtime_advice.KEEP_ON_GPU[scope.framework or ""]
     text = (
-        "Reduce results on the GPU and copy only what is needed, less often. Copy the rest into pinned memory without "
-        "blocking, and read it later."
+        "Reduce results on the GPU and copy only what is needed, less often. Make those copies non-blocking, into "
+        "pinned memory, and read them later."
     )
     if scope.stack.serves:
         return Advice("Ask the server for less, such as fewer log-probabilities, and offload nothing to the CPU.")

@@ -32,7 +32,7 @@ from traceanalyzer.rulekit import (
 )
 
 TITLE = "Heavy host-to-device copies"
-ACTION = "hide or shrink the uploads"
+ACTION = "overlap or shrink the copies to the GPU"
 NEEDS = (Need.COPIES,)
 # The shares are of busy time.
 THRESHOLDS = {"min_share": noticeable.COPIES, "min_summary_share": 0.15, "min_saving": 0.06}
@@ -68,7 +68,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if scope.device:
         summary = f"The GPU waits for copies from the host for {percent(share)} of {scope.unit}{amount}."
     else:
-        summary = f"Copies from the host take {percent(share)} of GPU time{amount}; kernels may hide some of that."
+        summary = f"Copies from the host take {percent(share)} of GPU time{amount}; kernels may overlap some of that."
     # At least: overlap hides a part, though never more than there is compute. At most: the copies are not made at all.
     least = _LEAST_HIDDEN if scope.device else _LEAST_IN_SUMMARY
     pinned_ns = copies.time_ns * (1 - _PINNING_GAIN * (copies.pageable or 0))
@@ -86,7 +86,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         copies.evidence(scope.per),
         uploads,
         part_of=["host-stall"] if scope.device and scope.host.offloads else [],
-        doubt="The gain depends on how much of this data need not be sent at all." if scope.device else None,
+        doubt="The gain depends on how much of this data you can avoid sending." if scope.device else None,
     )
 
 
@@ -113,7 +113,10 @@ def _advice(scope: Scope, uploads: np.ndarray) -> list[Advice]:
     if scope.stack.serves:
         return [Advice("Keep the weights and the KV cache on the GPU: switch the server's offloading to the CPU off.")]
     if copies.tiny:
-        text = "The copies are tiny, so their cost is the call. Gather them into one, or create the values on the GPU."
+        text = (
+            "The copies are tiny, so the cost is the overhead of each call. Merge them into one copy, or create the "
+            "values on the GPU."
+        )
         return [Advice(text, unless=unless)]
     if scope.stack.runtime.maps_arrays and scope.per:
         keep = runtime_advice.KEEP_ON_GPU[scope.framework or ""]
@@ -122,11 +125,14 @@ def _advice(scope: Scope, uploads: np.ndarray) -> list[Advice]:
     if scope.bucket_share(*buckets.COMPUTE) < _LITTLE_COMPUTE * share or not scope.device:
         if (copies.pageable or 0) > _MOSTLY_PAGEABLE and not copies.near_link_limit:
             pin = pinning_advice(scope)
-            return [replace(pin, text=f"{pin.text} And do not send again what the GPU has already."), less]
+            return [replace(pin, text=f"{pin.text} Do not resend data that is already on the GPU."), less]
         return [less] if scope.device else [less, _overlap(scope, copies.pageable)]
     is_pinned = copies.pageable is not None and copies.pageable < _MOSTLY_PINNED
     if is_pinned and scope.share(uploads & ~scope.lane.on_main_stream) > _MOSTLY * share:
-        return [Advice("The copies have a stream of their own already, but start too late. Fetch further ahead."), less]
+        return [
+            Advice("The copies have a stream of their own already, but start too late. Prefetch further ahead."),
+            less,
+        ]
     return [_overlap(scope, copies.pageable), less]
 
 
@@ -140,7 +146,7 @@ def _send_less(scope: Scope, near_link_limit: bool, unless: str | None) -> Advic
         return Advice(f"{opening}: {how}.", unless=unless)
     return Advice(
         f"{opening}: keep weights and other reused data on the GPU, and send inputs in a compact type (uint8, 16-bit) "
-        "to convert there.",
+        "and convert them on the GPU.",
         unless=unless,
         caution=shared_advice.SMALLER_TYPE,
     )
@@ -157,7 +163,7 @@ def _overlap(scope: Scope, pageable: float | None) -> Advice:
     next_one = "batch" if scope.stack.runtime.has_loader else "input"
     text = f"Copy the next {next_one} on a second stream while the current one computes."
     if not pinned:
-        text += " That needs pinned host memory" + (", and this is pageable." if pageable else ".")
+        text += " That needs pinned host memory" + (", and these copies use pageable memory." if pageable else ".")
     return for_framework(
         scope,
         Advice(text, caution=shared_advice.ASYNC_COPY),

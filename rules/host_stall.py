@@ -1,8 +1,8 @@
-"""In step after step the GPU waits through a long pause in which the host makes no CUDA call and loads no batch.
+"""In many steps, the GPU waits through a long pause in which the host makes no CUDA call and loads no batch.
 
-Each pause's possible causes are weighed against what the thread did in it and the copies around it: writing output, a
-part of the work that runs on the CPU, a video codec, MPI, and others. Where none fits, OS calls, samples and Python
-stacks may still say what the thread did. The advice follows from that.
+The rule looks at what the thread did in each pause, and at the copies around it, to choose a cause: writing output,
+work that runs on the CPU, a video codec, MPI, and others. If no cause fits, OS calls, samples and Python stacks may
+still show what the thread did. The advice depends on the cause.
 Checkpoints that form a phase are judged here too.
 """
 
@@ -47,7 +47,7 @@ _GUESSES = ("likely_computing", "off_cpu")  # activities that only follow from w
 
 _SERVER = "A server that waits for requests is idle by design."
 _COMPUTING = Advice(
-    "Do this work less often, on the GPU, or in another thread or process while the GPU goes on.",
+    "Do this work less often, on the GPU, or in another thread or process while the GPU keeps working.",
     unless="The next launch may need its result.",
     caution=shared_advice.COPY_FOR_THREAD,
 )
@@ -58,12 +58,12 @@ _BY_ACTIVITY = {
         unless="Reading from a pipe or a socket looks the same.",
     ),
     "gc": Advice(
-        "Take what lives for the whole run out of Python's garbage collection, and call gc.collect() only rarely.",
+        "Exclude long-lived objects from Python's garbage collection, and call gc.collect() only rarely.",
         "gc.freeze()  # once, after the model and the data are set up",
     ),
     "gil": Advice(
         "Another Python thread holds the GIL. Move its work to a process, or into code that releases the GIL.",
-        unless="Python sampling takes the GIL too, so confirm it in a recording without.",
+        unless="Python sampling takes the GIL too, so confirm this in a recording without it.",
     ),
     "no_cpu": Advice(
         "The job's other threads and processes fill its CPUs. Give it more CPUs, or fewer workers and threads "
@@ -71,7 +71,8 @@ _BY_ACTIVITY = {
     ),
     "sleeping": Advice("Remove the sleep, or wait on an event in place of sleeping between checks.", unless=_SERVER),
     "polling": Advice(
-        "The host waits for another process or machine. Speed that up, or queue GPU work before waiting for it.",
+        "The host waits for another process or machine. Speed up the other side, or queue GPU work before waiting for "
+        "it.",
         unless=_SERVER,
     ),
     "locked": Advice(
@@ -81,10 +82,12 @@ _BY_ACTIVITY = {
     "system": Advice("Start processes and threads once, and reuse large buffers in place of allocating them anew."),
 }
 _SCHEDULING = Advice(
-    "This is the server's scheduling and preparing of requests. Give it more CPUs, and more requests at once.",
+    "The server schedules and prepares requests in these pauses. Give it more CPUs, and more requests at once.",
     unless=_SERVER,
 )
-_ALL_ON_THE_GPU = Advice("The optimizer is fused already. Check that all parameters and its state are on the GPU.")
+_ALL_ON_THE_GPU = Advice(
+    "The optimizer is fused already. Check that all parameters and the optimizer's state are on the GPU."
+)
 _FUSE_OPTIMIZER = Advice(
     "Use a fused optimizer, and check that all parameters are on the GPU.",
     shared_advice.FUSED_OPTIMIZER,
@@ -99,7 +102,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return skipped
     share, stalls = scope.bucket_share(buckets.HOST), scope.stretch.gaps_of(buckets.HOST)
     if share < thresholds["min_share"] or not len(stalls):
-        return Passed(f"such pauses take {percent(share)} of each step")
+        return Passed(f"long pauses on the host take {percent(share)} of each step")
     late = scope.stretch.late_steps(buckets.HOST)
     if late < _MIN_LATE_STEPS:
         return Passed("the host paused in one step only")
@@ -173,13 +176,17 @@ def _advice(scope: Scope, activity: str | None) -> Advice:
         return _ALL_ON_THE_GPU if scope.stack.fused_optimizer else _FUSE_OPTIMIZER
     if activity == "off_cpu":
         return Advice(
-            "The thread is not running, and the trace does not show why. As a rule it is blocked: on a file, a driver "
+            "The thread is not running, and the trace does not show why. Usually it is blocked on a file, a driver "
             "or another thread. Record what it waits for.",
             capture_commands.RECORD_DETAIL if len(scope.trace.os_calls) else capture_commands.RECORD,
             "It may also have lost its CPU to another job.",
         )
     if activity == "likely_computing":
-        return replace(_COMPUTING, text=f"{_COMPUTING.text} To name the function:", code=capture_commands.RECORD_DETAIL)
+        return replace(
+            _COMPUTING,
+            text=f"{_COMPUTING.text} To find the function, record with:",
+            code=capture_commands.RECORD_DETAIL,
+        )
     if activity in _BY_ACTIVITY:
         return _BY_ACTIVITY[activity]
     return Advice(

@@ -52,13 +52,13 @@ _LISTED_CALLS = 3
 _MOSTLY = 0.5
 _RANGE_NAME_LENGTH = 60
 _POLLING = Advice(
-    "The host polls until the GPU has finished, which is a wait like any other. Queue the next work before polling "
-    "for this one's result, and let one stream wait for another's event, which does not hold the host.",
+    "The host polls until the GPU has finished, which costs as much as a blocking call. Queue the next work before "
+    "you poll. To order two streams, make one wait for the other's event, which does not block the host.",
     unless="A wait has to stay if the next launch depends on the result.",
     caution=shared_advice.KEEP_WAIT,
 )
 _OVERLAP_HOST_WORK = Advice(
-    "Queue the GPU's next work first, or do the host's less often or in another thread.",
+    "Queue the next GPU work before the host starts its own, or do the host's work less often or in another thread.",
     unless="The next launch may need its result.",
     caution=shared_advice.COPY_FOR_THREAD,
 )
@@ -66,7 +66,7 @@ _OVERLAP_HOST_WORK = Advice(
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if (syncs := measure_syncs(scope)) is None:
-        return Skipped("too many operations pass without a repeating step")
+        return Skipped("the trace has too many operations and no repeating step")
     if not len(syncs):
         return Passed("the host never waits for the GPU in a steady step")
     # Without a loop, the work after a wait usually needs its result.
@@ -75,7 +75,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if (share := syncs.share) < thresholds["min_share"]:
         return Passed(f"blocking calls leave the GPU idle for {percent(share)} of {scope.unit}")
     if scope.host.pauses_fill(share) and scope.host.has_slow_task:
-        return Passed("the GPU is idle after blocking calls because of the host's slow work that follows them")
+        return Passed("the GPU is idle after blocking calls because slow host work follows them")
 
     lane, steps = scope.lane, syncs.steps
     # A read is often a copy call and then a sync, both waiting for the same operation.
@@ -126,9 +126,9 @@ def _meanwhile(scope: Scope, share: float) -> str:
 def _advice(scope: Scope) -> Advice:
     unless = "A wait has to stay if the next launch depends on the value, or if it is there to time a benchmark."
     text = "Queue more work before waiting, and read results only every few iterations."
-    caution = f"{shared_advice.KEEP_WAIT} A test for convergence that is read less often stops later."
+    caution = f"{shared_advice.KEEP_WAIT} If you test for convergence less often, the loop stops later."
     between_streams = (
-        f"Order streams with {scope.stack.tools.runtime.lower()}StreamWaitEvent, which does not hold the host."
+        f"Order streams with {scope.stack.tools.runtime.lower()}StreamWaitEvent, which does not block the host."
     )
     has_streams = len(np.unique(scope.ops.stream[scope.steady])) > 1
     in_order = "Kernels on one stream run in order without any wait between them."
@@ -138,8 +138,8 @@ def _advice(scope: Scope) -> Advice:
         **runtime_advice.FEWER_WAITS,
         native=Advice(f"{text} {between_streams if has_streams else in_order}", None, unless, caution),
         pytorch=Advice(
-            "Keep values on the GPU and read them rarely. .item(), .cpu(), nonzero(), printing a tensor, branching on "
-            "one and a blocking .to(device) all wait.",
+            "Keep values on the GPU and read them rarely. These all wait for the GPU: .item(), .cpu(), nonzero(), "
+            "printing a tensor, branching on one, and a blocking .to(device).",
             'torch.cuda.set_sync_debug_mode("warn")  # names each line that waits'
             + ("\nrunning_loss += loss.detach().double()  # instead of loss.item()" if scope.stack.trains else ""),
             unless,
@@ -157,6 +157,8 @@ def _advice(scope: Scope) -> Advice:
             shared_advice.STEPS_PER_CALL,
         ),
         jax=Advice(
-            "Printing or converting an array, and block_until_ready(), wait. Do so every few steps only.", unless=unless
+            "Printing an array, converting one and block_until_ready() all wait for the GPU. Use them only every few "
+            "steps.",
+            unless=unless,
         ),
     )

@@ -1,8 +1,8 @@
 """The GPU waits each step, or every few steps, while the host prepares the next batch.
 
-Only a program that can have a loader waits for one. A stall is input if a range or a Python stack shows the loader in
-it, and likely input if a batch goes to the GPU right after it and no other cause fits better. The mean step shows a
-loader that is late only now and then, which a median would hide.
+The rule applies only to programs that can have a data loader. A pause is a wait for input if a range or a Python stack
+shows the loader in it. It is a likely wait for input if a batch goes to the GPU right after it and no other cause fits
+better. The rule uses the mean step, because a median would hide a loader that is late only now and then.
 """
 
 from dataclasses import replace
@@ -37,7 +37,7 @@ _LEAST_WITHOUT_CALLS = 0.3
 _NOT_HANDOVER = 0.9  # of the gain: taking each batch from a worker still costs the launching thread something
 _MORE_CPUS = 2  # times as many, which a job that fills its CPUs is taken to get
 
-_DOUBT = "The gain depends on the loader's CPUs. Timing the loader alone would tell."
+_DOUBT = "The gain depends on the CPUs that the loader can use. To find out, time the loader by itself."
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
@@ -78,7 +78,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         evidence["The loader has"] = resources
     if late < noticeable.REGULAR_STALLS * count and not shown:
         evidence["Caution"] = (
-            "so rare a pause may also be logging or a checkpoint; a range around the loader would tell"
+            "a pause this rare may also be logging or a checkpoint; to check, put a range around the loader"
         )
     summary = f"The GPU is idle for {percent(share)} of {scope.unit} {_when(scope)}"
     summary += f": {often}." if scope.per else "."
@@ -89,10 +89,9 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         summary += f" The pause may also be {pauses.alternative(why.rival)}."
     if not shown:
         tools = scope.stack.tools  # other recorders than ours do not show what a thread waits for
-        way = (
-            f"Putting {tools.ranges} around the loader" if tools.recorder else f"`{tools.record(_closer_look(scope))}`"
-        )
-        summary += f" {way} would tell."
+        command = tools.record(_closer_look(scope))
+        way = f"put {tools.ranges} around the loader" if tools.recorder else f"run `{command}`"
+        summary += f" To confirm the cause, {way}."
     return Problem(
         summary,
         share,
@@ -124,11 +123,11 @@ def _loaders_pace_ns(scope: Scope, share: float) -> float:
 def _when(scope: Scope) -> str:
     if scope.host.input_is_shown:
         return "while the host prepares the next batch"
-    return "just before a batch is copied, so likely while that is prepared"
+    return "just before a batch is copied, so likely while the host prepares that batch"
 
 
 def _closer_look(scope: Scope) -> str:
-    """Where the default recording's evidence is there and did not settle it, Python's stacks will."""
+    """Return the record command to advise: with Python's stacks, if the default recording was not enough."""
     return capture_commands.RECORD_DETAIL if len(scope.trace.os_calls) else capture_commands.RECORD
 
 

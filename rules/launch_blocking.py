@@ -1,7 +1,7 @@
 """Each kernel launch returns only when its kernel has ended, as with CUDA_LAUNCH_BLOCKING=1.
 
-The host cannot work ahead, so the GPU waits for every launch, and no other advice about launches can be priced. The
-sign is launch calls that outlast their kernels. Where the kernels are too short to tell, the recorded variable decides.
+The host cannot work ahead, so the GPU waits for every launch, and no other saving on launches can be estimated. The
+rule looks for launch calls that outlast their kernels. If the kernels are too short, it reads the recorded variable.
 """
 
 from traceanalyzer.rulekit import (
@@ -45,7 +45,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         # At best the shorter of launching and computing hides behind the longer.
         low, high = Fix(), Fix(fixed_ns=min(share, scope.bucket_share(*buckets.COMPUTE)) * scope.step_ns)
     return Problem(
-        f"{sign}{cause}. The GPU is idle for {percent(share)} of {scope.unit} while the host prepares the next.",
+        f"{sign}{cause}. The GPU is idle for {percent(share)} of {scope.unit} while the host prepares the next launch.",
         share,
         low,
         high,

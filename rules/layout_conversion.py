@@ -59,7 +59,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     # Convolutions and batch norm often have faster NHWC kernels as well.
     helped = scope.kernels(lambda kernel: kernel.category in ("conv", "norm")) * min(_MOST_NHWC_GAIN, of_compute)
     return Problem(
-        f"{percent(share)} of {scope.unit} goes to converting tensors between NCHW and NHWC, which computes nothing.",
+        f"Converting tensors between NCHW and NHWC takes {percent(share)} of {scope.unit}, and computes nothing.",
         share,
         Fix(ops=_LEAST_OF_TIME * certain, launches=_LEAST_OF_LAUNCHES * certain),
         Fix(ops=conversions + helped, launches=1.0 * conversions),
@@ -71,7 +71,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 
 
 def _served(scope: Scope, conversions: np.ndarray) -> list[str]:
-    """The convolutions next to the conversions. A summary has no order, so there: those on tensor cores."""
+    """Name the convolutions next to the conversions. A summary has no order, so name those on tensor cores."""
     convolutions = scope.kernels(lambda kernel: kernel.category == "conv")
     if not scope.device:
         on_tensor_cores = convolutions & scope.kernels(lambda kernel: kernel.tensor_core)
@@ -95,7 +95,7 @@ def _served(scope: Scope, conversions: np.ndarray) -> list[str]:
 
 
 def _advice(scope: Scope) -> Advice:
-    dnn = scope.stack.tools.dnn
+    dnn, cores = scope.stack.tools.dnn, scope.stack.tools.matrix_cores
     tensor_cores_used = scope.kernels(lambda kernel: kernel.category == "conv" and kernel.tensor_core).any()
     if scope.stack.engine == "tensorrt":
         return Advice(
@@ -109,14 +109,14 @@ def _advice(scope: Scope) -> Advice:
             f"These convolutions run on ordinary cores, where {dnn} works in NCHW, so TensorFlow transposes around "
             "each. Build the model channels first.",
             'tf.keras.backend.set_image_data_format("channels_first")',
-            "With mixed precision on a GPU that has tensor cores, channels_last is the faster layout.",
+            f"With mixed precision on a GPU that has {cores}, channels_last is the faster layout.",
             _REORDER,
         )
     if not tensor_cores_used:
         return Advice(
-            "Keep tensors in one layout through the whole model. These convolutions do not use tensor cores, and "
-            "on ordinary cores NCHW is usually the faster one.",
-            unless="With mixed precision on a GPU that has tensor cores, choose NHWC (channels last) instead.",
+            f"Keep tensors in one layout through the whole model. These convolutions do not use {cores}, and on "
+            "ordinary cores NCHW is usually the faster one.",
+            unless=f"With mixed precision on a GPU that has {cores}, choose NHWC (channels last) instead.",
             caution=_REORDER,
         )
     return for_framework(
@@ -127,7 +127,7 @@ def _advice(scope: Scope) -> Advice:
             caution=_REORDER,
         ),
         pytorch=Advice(
-            "Store the convolutions' weights channels last, before you make the optimizer. Their outputs follow.",
+            "Convert the convolutions' weights to channels last before you create the optimizer.",
             shared_advice.CHANNELS_LAST,
             _CONVERTS_BACK,
             shared_advice.NEW_STRIDES,

@@ -1,9 +1,10 @@
-"""Your own kernels that leave warps part empty, or keep too few warps on each SM to hide their waiting.
+"""Your own kernels that leave warps part empty, or keep too few warps on each SM to hide latency.
 
-A warp always takes 32 threads' room, so a block of 16 wastes half. An SM hides the wait for memory by switching between
+A warp has 32 lanes, so a block of 16 threads wastes half of them. An SM hides the wait for memory by switching between
 warps, and a kernel's block size, registers and shared memory set how many it holds: the occupancy. Low occupancy alone
 proves nothing. With Nsight Compute's counters the rule needs the kernel to be limited by latency. Without them it flags
-only the lowest, and not in matrix kernels, which trade warps for registers on purpose. Libraries' kernels never count.
+only very low occupancy, and never in matrix kernels, which trade warps for registers on purpose. Libraries' kernels
+never count.
 """
 
 import math
@@ -30,7 +31,7 @@ from traceanalyzer.rulekit import (
     warps_of,
 )
 
-TITLE = "Too few warps to hide latency"
+TITLE = "Occupancy is too low to hide latency"
 ACTION = "raise the occupancy"
 NEEDS = (Need.KERNEL_NAMES,)
 JUDGES_SINGLE_KERNELS = True
@@ -49,7 +50,7 @@ _EVEN_ODDS = 0.5
 _LEAST_OF_GAIN = 0.25
 _TOO_FEW_TO_SATURATE = 0.25  # of the threads that an SM can hold
 
-_NO_COUNTERS = "Without counters, the trace does not show how near the kernel already is to the limit of its memory."
+_NO_COUNTERS = "Without counters, the trace does not show how close the kernel already is to peak memory bandwidth."
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
@@ -63,7 +64,8 @@ def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | Non
         return None
     has = f"has {percent(occupancy.share)} occupancy"
     if launches.waves < _FILLS_THE_GPU or kernel.alone < _RUNS_ALONE:
-        return Passed(f"{has}, and {'runs beside others' if kernel.alone < _RUNS_ALONE else 'too few blocks for more'}")
+        why = "it runs beside other kernels" if kernel.alone < _RUNS_ALONE else "its grid is too small to fill the GPU"
+        return Passed(f"{has} in theory, but {why}")
     fill = threads / (WARP * warps_of(threads))
     if threads < WARP or fill < thresholds["min_warp_fill"]:
         return _part_empty_warps(kernel, occupancy, fill)
@@ -90,9 +92,9 @@ def _part_empty_warps(kernel: LeadingKernel, occupancy: Occupancy, fill: float) 
     expected = 1 - fill / math.sqrt(more_warps)
     least = _LEAST_OF_GAIN * most if occupancy.share * fill <= _TOO_FEW_TO_SATURATE else 0.0
     gain = headroom.Gain(least, expected, most)
-    description = f"Its blocks have {describe_block(launches.shape)}, so its warps of 32 are {percent(fill)} full"
+    description = f"Its blocks have {describe_block(launches.shape)}, so its 32-thread warps are {percent(fill)} full"
     if more_warps > 1:
-        description += f", and an SM holds only {occupancy.warps} of the {occupancy.most_warps} warps that it could"
+        description += f", and an SM holds only {occupancy.warps} of a possible {occupancy.most_warps} warps"
     return Flaw(
         f"{description}.",
         gain.within(launches.counters.dram or 0.0) if launches.counters else gain,
@@ -110,17 +112,17 @@ def _few_warps(kernel: LeadingKernel, occupancy: Occupancy) -> Flaw:
     factor = 1 / occupancy.share if occupancy.limit == "block_size" else min(2, 1 / occupancy.share)
     if launches.of_peak is None:
         likely = _EVEN_ODDS * headroom.more_warps(_LIKELY_BUSY, factor).expected
-        gain, proof = headroom.Gain(0.0, likely, 1 - 1 / factor), "That may be too few to hide their waiting."
+        gain, proof = headroom.Gain(0.0, likely, 1 - 1 / factor), "That may be too few to hide latency."
     else:
         gain = headroom.more_warps(launches.of_peak, factor)
-        proof = f"They mostly wait: the kernel reaches {percent(launches.of_peak)} of the GPU's peak."
+        proof = f"The kernel is limited by latency, at {percent(launches.of_peak)} of peak throughput."
     causes = {
-        "registers": f"{shape.registers} registers a thread",
-        "shared_memory": f"{(shape.shared_bytes or 0) / 1024:.3g} KiB of shared memory a block",
+        "registers": f"{shape.registers} registers per thread",
+        "shared_memory": f"{(shape.shared_bytes or 0) / 1024:.3g} KiB of shared memory per block",
     }
     cause = causes.get(occupancy.limit or "", f"blocks of {describe_block(shape)}")
     return Flaw(
-        f"With {cause}, an SM holds only {occupancy.warps} of the {occupancy.most_warps} warps that it could. {proof}",
+        f"With {cause}, an SM holds only {occupancy.warps} of a possible {occupancy.most_warps} warps. {proof}",
         gain,
         _advice(kernel, occupancy),
         _evidence(kernel, occupancy),
@@ -129,7 +131,7 @@ def _few_warps(kernel: LeadingKernel, occupancy: Occupancy) -> Flaw:
 
 
 def _evidence(kernel: LeadingKernel, occupancy: Occupancy) -> dict[str, str]:
-    return {"Theoretical occupancy": percent(occupancy.share), "Blocks an SM holds": f"{occupancy.blocks}"}
+    return {"Theoretical occupancy": percent(occupancy.share), "Blocks per SM": f"{occupancy.blocks}"}
 
 
 def _advice(kernel: LeadingKernel, occupancy: Occupancy) -> Advice:
@@ -146,7 +148,8 @@ def _advice(kernel: LeadingKernel, occupancy: Occupancy) -> Advice:
 def _fewer_registers(kernel: LeadingKernel, occupancy: Occupancy) -> Advice:
     cap = 65_536 // (2 * occupancy.warps * WARP) // 8 * 8  # an SM's registers, for twice the warps, in units of 8
     text = (
-        f"Cap it at {plural(cap, 'register')} to double the warps, and time it: if it then spills much, it is slower."
+        f"Cap the kernel at {plural(cap, 'register')} per thread to double the warps. Time the result, because spills "
+        "can make it slower."
     )
     unless = "A kernel that spills already gets slower with fewer registers."
     flag = Advice(f"{text} With NVIDIA's compilers:", f"-gpu=maxregcount:{cap}", unless)

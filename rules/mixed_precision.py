@@ -1,7 +1,7 @@
 """A job in fp32 or TF32 whose time is in matrix work or attention.
 
 In 16 bits, tensor cores have twice the rate of TF32 and memory moves half the bytes. The gain allows for the casts and
-launches that autocast adds, so a job that launching limits gains little. Where most of that work runs on ordinary
+launches that autocast adds, so a launch-bound job gains little. Where most of that work runs on ordinary
 cores, fp32-fallback leads and this is shown under it.
 """
 
@@ -30,22 +30,22 @@ _WORTH_NAMING = 0.05  # of the step
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
-    gpu, precision = scope.gpu, measure_precision(scope)
+    gpu, precision, cores = scope.gpu, measure_precision(scope), scope.stack.tools.matrix_cores
     if gpu.tensor_cores is False:
-        return Passed(f"{gpu.name or 'this GPU'} has no tensor cores")
+        return Passed(f"{gpu.name or 'this GPU'} has no {cores}")
     # A job that is in 16 bits already leaves the layers on ordinary cores to fp32-fallback.
     wide = precision.wide & ~precision.ordinary if precision.is_mixed else precision.wide
     if (of_compute := scope.compute_share(wide)) < thresholds["min_share"]:
         return Passed(f"libraries' matrix work in fp32 or TF32 takes {percent(of_compute)} of compute time")
     if not precision.tensor_cores_are_likely:
-        return Skipped("the file does not show whether the GPU has tensor cores", RECORD)
+        return Skipped(f"the file does not show whether the GPU has {cores}", RECORD)
 
     attention = scope.kernels(lambda kernel: kernel.category == "attention")
     tf32 = scope.kernels(lambda kernel: kernel.precision == "tf32")
     parts = {
         "fp32 attention": scope.share(wide & attention),
-        "TF32 products and convolutions": scope.share(wide & ~attention & tf32),
-        "fp32 products and convolutions": scope.share(wide & ~attention & ~tf32),
+        "TF32 matmuls and convolutions": scope.share(wide & ~attention & tf32),
+        "fp32 matmuls and convolutions": scope.share(wide & ~attention & ~tf32),
     }
     share, largest = scope.share(wide), max(parts, key=parts.__getitem__)
     forecast = precision.of_layers(wide) if precision.is_mixed else precision.whole_job

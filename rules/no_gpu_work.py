@@ -58,7 +58,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
             severity="high",
         )
     if scope.measured.is_lossy:
-        summary = "The capture is incomplete, so the program may have run kernels that it does not hold."
+        summary = "The capture is incomplete, so the program may have run kernels that were not recorded."
         title = "The capture may have missed the GPU's work"
         return Problem(summary, 0.0, Fix(), Fix(), [record_again], evidence, title=title, severity="high")
     if cuda_calls or len(scope.trace.ops):
@@ -80,7 +80,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
             scope.stack.tools.watch_load,
         ),
         pytorch=Advice(
-            f"{watch}: move the model and each batch to the GPU. If it is busy, add ProfilerActivity.CUDA to "
+            f"{watch}: move the model and each batch to the GPU. If the GPU is busy, add ProfilerActivity.CUDA to "
             "the profiler.",
             'assert torch.cuda.is_available()\nmodel, batch = model.to("cuda"), batch.to("cuda")',
         ),

@@ -25,7 +25,7 @@ NEEDS = (Need.KERNEL_NAMES, Need.STEPS)
 THRESHOLDS = {"min_saving": 0.05}
 
 _UNLESS = "A cache needs causal attention. A benchmark that lengthens its input in each step looks the same."
-_CAUTION = "Give the new token its true position, and let it attend to all of the cache: is_causal=True would not."
+_CAUTION = "Give the new token its true position, and let it attend to the whole cache; is_causal=True prevents that."
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
@@ -35,7 +35,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         if (scope.ops.blocks[scope.steady] <= 0).all() and not (scope.operators and scope.operators.has_shapes):
             return Skipped("the file has neither shapes nor grid sizes")
         return Passed("the work does not grow by a token with each step")
-    sign = "The rows of the matrix products grow" if prompt.from_shapes else "Nearly every kernel's grid grows"
+    sign = "The matmuls' row count grows" if prompt.from_shapes else "Nearly every kernel's grid grows"
     text = "Keep each layer's keys and values, and feed the model only the new token."
     return Problem(
         f"{sign} by one token with each step, so {'' if prompt.from_shapes else 'likely '}all "

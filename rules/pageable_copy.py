@@ -1,6 +1,6 @@
 """Large copies from or to pageable host memory that cost wall time.
 
-The driver moves pageable data through a staging buffer, which is slower than a pinned copy and holds the calling
+The driver moves pageable data through a staging buffer, which is slower than a pinned copy and blocks the calling
 thread until the GPU has caught up. Small copies and copies that already reach the link's rate gain little.
 """
 
@@ -56,7 +56,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     faster = max(0.0, 1 - rate / (_PINNED_RATE * link)) if link else _GAIN_ON_UNKNOWN_LINK
     mostly_uploads = scope.share(pageable & (ops.kind == Kind.HTOD)) >= _MOSTLY * scope.share(pageable)
     return Problem(
-        f"{size(copies.bytes or 0)}{scope.per} moves through pageable memory at {rate:.3g} GB/s, which holds the "
+        f"{size(copies.bytes or 0)}{scope.per} moves through pageable memory at {rate:.3g} GB/s, which blocks the "
         f"host and costs {percent(share)} of {scope.unit}.",
         share,
         Fix(ops=_LEAST_OF_GAIN * faster * pageable),

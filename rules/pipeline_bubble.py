@@ -70,7 +70,11 @@ def _problem(scope: Scope) -> Problem:
     if pipeline.implied_share:
         evidence["Bubble that the schedule implies"] = percent(pipeline.implied_share)
     evidence[f"With {split}"] = f"{duration(filling_ns)} less{scope.per}"
-    implied = f"{now} micro-batches imply {percent(pipeline.implied_share)}" if pipeline.implied_share else ""
+    implied = (
+        f"the bubble with {now} micro-batches would be {percent(pipeline.implied_share)}"
+        if pipeline.implied_share
+        else ""
+    )
     if uneven_ns:
         summary = f"{summary}, on average. {words.slow_stage}" + (f" With equal stages, {implied}." if implied else "")
         evidence["With equal stages"] = f"{duration(uneven_ns)} less{scope.per}"
@@ -80,7 +84,7 @@ def _problem(scope: Scope) -> Problem:
         )
         advice.insert(0 if uneven_ns > filling_ns else 1, balance)
     else:
-        summary += f", where {implied}. No rank is to blame." if implied else ". No rank is to blame."
+        summary += f". In theory, {implied}. No rank is to blame." if implied else ". No rank is to blame."
 
     def gaining(ns: float) -> Fix:
         """This rank's waits, cut by that much in all."""

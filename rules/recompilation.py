@@ -39,7 +39,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return _in_summary(scope, thresholds)
     compiling = find_compiling(scope)
     if not compiling:
-        return Passed("nothing shows a compiler at work")
+        return Passed("the trace shows no compilation")
     idle, share = marked.idle_during(scope, compiling.instants), compiling_share(scope)
     if share < thresholds["min_share" if compiling.recurs else "min_first_share"]:
         return Passed(f"the GPU waits for a compiler for {percent(share)} of {scope.unit}")
@@ -50,12 +50,12 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     compiles = "compiles" if compiling.is_named else "likely compiles"
     summary = f"The GPU is idle for {percent(share)} of {scope.unit} while the host {compiles}"
     if not compiling.recurs:
-        summary += ". It looks like the first use of each function, which a longer run pays only once."
+        summary += ". This looks like each function's first compilation, which happens only once in a longer run."
     elif scope.is_loop:
         hit = scope.stretch.steps_with(idle.start)
-        summary += f" anew, in {hit} of {scope.step_count} steps. Usually a shape or a Python value keeps changing."
+        summary += f" again, in {hit} of {scope.step_count} steps. Usually a shape or a Python value keeps changing."
     else:
-        summary += " anew. Usually a shape or a Python value keeps changing."
+        summary += " again. Usually a shape or a Python value keeps changing."
     if not compiling.is_named:
         summary += " Each such pause ends in linking or loading a module."
     high = Fix(host=marked.host_fractions(scope, compiling.instants))
@@ -82,14 +82,16 @@ def _in_summary(scope: Scope, thresholds: Thresholds) -> Outcome:
     compilations = marked.ranges(scope, "compiles_function")
     compiling_ns = int(compilations.duration.sum())
     if not compiling_ns:
-        return Skipped("the summary lists no range of a compiler", RECORD)
+        return Skipped("the summary lists no compiler ranges", RECORD)
     if compiling_ns < thresholds["min_first_share"] * scope.step_ns:
         return Passed(f"compiling takes {duration(compiling_ns)}")
     recurs = len(marked.ranges(scope, "recompiled_region")) > 0
     return Problem(
-        f"The host compiled {times(compilations.count.sum())} for {duration(compiling_ns)}, beside "
-        f"{duration(scope.step_ns)} of GPU time. "
-        + ("One function has three versions or more." if recurs else "A summary cannot show whether that recurs."),
+        f"The host compiled {times(compilations.count.sum())} for {duration(compiling_ns)}; GPU time is "
+        f"{duration(scope.step_ns)}. "
+        + (
+            "One function was compiled three times or more." if recurs else "A summary cannot show whether that recurs."
+        ),
         0.0,
         Fix(),
         Fix(),

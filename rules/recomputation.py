@@ -1,4 +1,4 @@
-"""Activation checkpointing repeats the forward pass inside the backward pass, although memory is to spare.
+"""Activation checkpointing repeats the forward pass inside the backward pass, although memory is free.
 
 Checkpointing trades time for memory, and is right where memory is tight. Where the trace does not record memory, the
 finding is of low severity, whatever the repeats cost.
@@ -15,6 +15,7 @@ from traceanalyzer.rulekit import (
     Problem,
     Scope,
     Thresholds,
+    amounts,
     buckets,
     find_recomputation,
     marked,
@@ -39,16 +40,18 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return Passed("nothing shows forward work inside the backward pass")
     share = float((scope.exposed_ns * found.repeated).sum()) / scope.step_count / max(scope.step_ns, 1)
     if share < thresholds["min_share"] * scope.bucket_share(*buckets.COMPUTE):
-        return Passed(f"it takes {percent(share)} of {scope.unit}")
+        return Passed(f"recomputation takes {percent(share)} of {scope.unit}")
     peak, capacity = scope.memory.step_peak_bytes, scope.memory.capacity_bytes
     about = "" if found.blocks else "about " if scope.device else "up to "
     cost = f"{about}{percent(share)} of {scope.unit}"
-    summary = f"Activation checkpointing repeats forward work in the backward pass, for {cost}"
+    summary = f"Activation checkpointing repeats forward work in the backward pass, which takes {cost}"
     evidence = {"Recomputed": cost}
     if peak and capacity:
         if peak > thresholds["max_memory"] * capacity:
-            return Passed(f"it saves memory that the job needs: the peak is {percent(peak / capacity)} of the GPU's")
-        summary += f", while memory peaks at only {percent(peak / capacity)} of the GPU's."
+            return Passed(
+                f"recomputation saves memory that the job needs: the peak is {percent(peak / capacity)} of GPU memory"
+            )
+        summary += f". At its peak, the job uses {amounts.only(peak / capacity)} of the GPU's memory."
         evidence["Peak memory"] = f"{size(peak)} of {size(capacity)}"
         spare, needed = _USABLE * capacity - peak, marked.allocated_in(scope, found.blocks) if found.blocks else 0
         if needed:
@@ -59,7 +62,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
             surely_fit = spare / peak / (len(found.blocks) / scope.step_count) if found.blocks else 0
             least, most = float(np.clip(surely_fit, _UNMEASURED, _LEAST_OF_MEASURED)), 1.0
     else:
-        summary += ". That is right if memory is tight, which this file does not show."
+        summary += ". That is worth it if memory is tight, which this file does not show."
         least, most = 0.0, 1.0
     return Problem(
         summary,
@@ -68,7 +71,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         Fix(most * found.repeated, most * found.repeated),
         [
             Advice(
-                "Checkpoint fewer layers, or none, as far as torch.cuda.max_memory_allocated() leaves room. In "
+                "Checkpoint fewer layers, or none, as long as torch.cuda.max_memory_allocated() still fits the GPU. In "
                 "Transformers the switch is gradient_checkpointing.",
                 unless="The largest batch of the run must still fit, and may not be in this capture.",
             )

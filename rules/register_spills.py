@@ -1,4 +1,4 @@
-"""Kernels that keep values in local memory for want of registers. It needs Nsight Compute's counters.
+"""Kernels that keep values in local memory because they lack registers. The rule needs Nsight Compute's counters.
 
 Local memory lies in DRAM, behind the caches, so a warp that reloads a spilled value waits for it. Only recent releases
 of Nsight Compute count spills. With older ones, the rule goes by all loads from local memory, which include arrays.
@@ -58,17 +58,22 @@ def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | Non
     # The spills may be any part of the memory traffic, so only the remaining arithmetic is sure to stay.
     gain = headroom.Gain(own_instructions, waiting, most).within((counters.compute or 0.0) * (1 - own_instructions))
     known = counters.spills is not None
-    registers = f"With {plural(launches.shape.registers, 'register')} a thread" if launches.shape.registers else "Now"
+    registers = (
+        f"With {plural(launches.shape.registers, 'register')} per thread, it" if launches.shape.registers else "It"
+    )
     return Flaw(
-        f"{registers} it {'reloads a spilled value' if known else 'loads from local memory'} once in "
-        f"{plural(counters.instructions / loads, 'instruction')}, and waits for that for roughly {percent(waiting)} of "
-        "its time.",
+        f"{registers} {'reloads a spilled value' if known else 'loads from local memory'} once every "
+        f"{plural(counters.instructions / loads, 'instruction')}. Those loads take roughly {percent(waiting)} of its "
+        "time.",
         gain,
         _advice(kernel, known),
-        {"Loads a launch": f"{loads:,.0f}"},
+        {"Loads per launch": f"{loads:,.0f}"},
         title=None if known else "Spills or arrays in local memory",
         action=None if known else "keep the values in registers",
-        doubt="The counters give the number of loads but not how long each waits, or what a rewrite would free.",
+        doubt=(
+            "The counters give the number of loads but not how long each one waits or how many registers a rewrite "
+            "would free."
+        ),
     )
 
 
@@ -76,7 +81,10 @@ def _advice(kernel: LeadingKernel, are_spills: bool) -> Advice:
     fewer = "keep fewer values alive at once: split the kernel, unroll less, or recompute cheap values."
     text = f"Spill less: {fewer}"
     if (kernel.launches.shape.registers or _MOST_REGISTERS) < _MOST_REGISTERS:
-        text = f"If a cap on registers or a large block holds it to so few, lift that. Otherwise {fewer}"
+        text = (
+            "If a register cap or a large block size limits the kernel's registers, relax that limit. Otherwise "
+            f"{fewer}"
+        )
     if not are_spills:
         text += " An array stays in registers only if every index is a constant."
     unless = "Do not cap its registers to raise occupancy: it would spill more."

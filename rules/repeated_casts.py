@@ -1,7 +1,7 @@
 """In inference, autocast converts the same fp32 weights to 16 bits again for every batch.
 
 Autocast keeps a converted weight only until its block ends, and not at all under inference_mode. The sign is a cast
-right before nearly every product, or two before many. Training does not count, since its weights change in each step.
+right before nearly every matmul, or two before many. Training does not count, since its weights change in each step.
 """
 
 import numpy as np
@@ -39,22 +39,22 @@ _WORTH_NAMING = 0.02  # of the step
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if scope.framework != "pytorch" or scope.stack.trains or scope.stack.engine:
-        return Passed("it applies to inference with PyTorch's autocast")
+        return Passed("the rule applies only to inference with PyTorch's autocast")
     casts = marked.kernels(scope, "torch_cast") & scope.kernels(lambda kernel: kernel.category == "cast")
     if scope.compute_share(casts) < thresholds["min_share"]:
         return Passed(f"casts take {percent(scope.share(casts))} of {scope.unit}")
     products = scope.kernels(_is_16_bit_product) & scope.steady
     found = _before_products(scope, casts, products) if scope.device else _in_summary(scope, products)
     if not found:
-        return Passed("the casts are too few to be of the weights")
+        return Passed("the casts are too few to include the weights")
     operands, least, most = found
     share = scope.share(operands)
     is_bf16 = scope.kernels(lambda kernel: kernel.precision == "bf16")[products].any()
     dtype = "bfloat16" if is_bf16 else "float16"
     all_casts = scope.bucket_share("cast")
     summary = (
-        f"Casts of the products' operands to 16 bits take {percent(share)} of {scope.unit}. There are so many that "
-        "the weights are likely among them, although they never change."
+        f"Casts of matmul and convolution inputs to 16 bits take {percent(share)} of {scope.unit}. There are so many "
+        "that the weights are likely among them, although they never change."
     )
     if all_casts - share >= _WORTH_NAMING:
         summary += f" The rest of the {percent(all_casts)} in casts likely converts activations, and would stay."
@@ -65,7 +65,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         Fix(most, most),
         [
             Advice(
-                "Keep autocast, and convert the weights of the layers that it covers once. Add your own layer classes.",
+                "Keep autocast, but convert its layers' weights to 16 bits once. Add your own layer classes to the "
+                "list.",
                 "for layer in model.modules():\n"
                 "    if isinstance(layer, (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d)):\n"
                 f"        layer.weight = torch.nn.Parameter(layer.weight.to(torch.{dtype}), requires_grad=False)",
@@ -75,10 +76,10 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         ],
         {
             "Casts": f"{scope.total(scope.ops.count, operands):,.0f}{scope.per}",
-            "Products": f"{scope.total(scope.ops.count, products):,.0f}{scope.per}",
+            "Matmuls and convolutions": f"{scope.total(scope.ops.count, products):,.0f}{scope.per}",
         },
         operands,
-        doubt="The kernels do not say which of a product's casts is the weight's.",
+        doubt="The trace does not show which casts convert weights and which convert activations.",
         basis="inferred",
     )
 

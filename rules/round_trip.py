@@ -38,7 +38,10 @@ _LEAST_REMOVED = 0.5  # of the copies' time, if the host needs some of the data
 _CPU_WORK = (Cause.ROUND_TRIP, Cause.CPU_OPTIMIZER, Cause.CPU_LAYERS, Cause.MPI)
 _KEEP = Advice(
     "Keep the data on the GPU between kernels, and do any work in between there too.",
-    unless="The sizes match, but the upload may still be new data. Data for other ranks needs a GPU-aware MPI instead.",
+    unless=(
+        "The sizes match, but the copy to the GPU may still hold new data. Data for other ranks needs a GPU-aware MPI "
+        "instead."
+    ),
 )
 
 
@@ -53,8 +56,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     why = scope.host.explanation(buckets.HOST)
     cause = why.cause if why and why.cause in _CPU_WORK else None
     summary = (
-        f"The job downloads {size(returning.bytes or 0)}{scope.per}, and uploads arrays of the same sizes before its "
-        f"next kernel. These copies take {percent(share)} of {scope.unit}."
+        f"The job copies {size(returning.bytes or 0)}{scope.per} to the host, and copies arrays of the same sizes "
+        f"back before its next kernel. These copies take {percent(share)} of {scope.unit}."
     )
     gone = Fix(ops=1.0 * both, launches=1.0 * both, host={buckets.STAGING: 1.0})
     most = gone | Fix(releases=Wait.SYNC | Wait.UPLOAD)

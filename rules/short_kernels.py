@@ -3,7 +3,7 @@
 Every launch costs the host some microseconds, and a framework adds more. When kernels are shorter than that, the GPU
 waits. Fewer, larger launches or a CUDA graph remove the gaps. Gaps between the nodes of a graph count only
 where the advice is to fuse, since no graph removes them. Short kernels that run back to back do not count. A summary
-has no gaps, so there a flood of tiny launches only earns a hint.
+has no gaps, so there a flood of tiny launches gives only a hint.
 """
 
 from dataclasses import replace
@@ -64,9 +64,9 @@ _STATIC = (
     "confirm the gain with the profiler off."
 )
 _DECIDE_ON_GPU = Advice(
-    "The host reads a result after every few kernels, so no graph can hold the loop. Run several iterations between "
-    "two reads, or move the loop and its test into one kernel.",
-    caution="A test for convergence that is read less often stops later.",
+    "The host reads a result after every few kernels, so the loop cannot be captured in a graph. Run several "
+    "iterations between two reads, or move the loop and its test into one kernel.",
+    caution="If you test for convergence less often, the loop stops later.",
 )
 
 
@@ -74,7 +74,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if skipped := missing(scope, Need.GAPS):
         return replace(skipped, hint=_flood_hint(scope))
     if launches_block(scope):
-        return Skipped("each launch waits for its kernel, which must be undone first")
+        return Skipped("each launch waits for its kernel, so fix launch-blocking first")
     ops, gaps = scope.ops, scope.stretch.gaps
     stretch = scope.stretch
     in_graphs = stretch.graph_launched_share > _MOSTLY_GRAPHS or stretch.node_gap_share > stretch.launch_gap_share
@@ -96,6 +96,9 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return Passed(f"gaps around short kernels take {percent(share)} of {scope.unit}")
     count = max(round(short.sum() / scope.step_count), 1)
     between = plural(count, "short kernel") if count > 1 else "short kernels"
+    # The verdict quotes all launch gaps, so say why this figure is smaller.
+    is_part = not in_graphs and stretch.launch_gap_share > share and percent(stretch.launch_gap_share) != percent(share)
+    of_all = f" ({percent(stretch.launch_gap_share)} in all launch gaps)" if is_part else ""
     typical = np.median(ops.duration[short])
     launches = np.zeros(len(ops), np.float32)
     launches[brief | np.append(False, brief[:-1])] = 1
@@ -112,8 +115,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if not in_graphs and (doing := scope.host.activities(buckets.LAUNCHING)):
         evidence["The host was"] = ", ".join(map(str, doing))
     return Problem(
-        f"The GPU is idle for {percent(share)} of {scope.unit} in the gaps between {between}: a typical one runs "
-        f"for {duration(typical)}, and the mean gap is {duration(lost.mean())}.",
+        f"The GPU is idle for {percent(share)} of {scope.unit} in the gaps between {between}{of_all}. A typical "
+        f"kernel runs for {duration(typical)}, and the mean gap is {duration(lost.mean())}.",
         share,
         Fix(launches=_LEAST_REMOVED * launches * captured),
         Fix(launches=affected.astype(np.float32)),
@@ -122,12 +125,12 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         short & captured if (short & captured).any() else short,
         _densest(scope, gap_ns * counted),
         expected=None if in_graphs else _with_graphs(scope, captured),
-        doubt="The gain depends on how much of the step one graph can hold, and is smaller without the profiler.",
+        doubt="The gain depends on how much of the step fits in one graph, and is smaller with the profiler off.",
     )
 
 
 def _with_graphs(scope: Scope, captured: np.ndarray) -> Fix:
-    """The host's launches go, but each node keeps the gap that kernels have on this GPU when they are queued."""
+    """Model a graph: the host's launches go, but each node keeps the gap that queued kernels have on this GPU."""
     ops = scope.ops
     gap_ns = max(_NODE_GAP_NS, scope.per_step.get(buckets.QUEUED, 0) / max(scope.total(ops.count, scope.steady), 1))
     removed = np.float32(_REMOVED_BY_GRAPHS) * captured
@@ -166,15 +169,16 @@ def _flood_hint(scope: Scope) -> str | None:
         return None
     return (
         f"{tiny:,} of {int(ops.count[kernels].sum()):,} launches run for under 10 µs, so the GPU may be "
-        f"waiting between them. This file cannot show that; a timeline can: `{scope.stack.tools.record()}`."
+        f"waiting between them. This file cannot show gaps. To see them, run `{scope.stack.tools.record()}`."
     )
 
 
 def _fuse_nodes(scope: Scope) -> Advice:
     whole_graphs = scope.stack.tools.record(capture_commands.RECORD_WHOLE_GRAPHS)
     return Advice(
-        f"The kernels already run from a {scope.stack.tools.runtime} graph, and no graph removes the gaps between its "
-        "nodes. Fuse them or give each more work; for gaps between launches, put more iterations into one graph.",
+        f"The kernels already run from a {scope.stack.tools.runtime} graph, which still leaves gaps between its "
+        "nodes. Fuse the kernels or give each more work. For gaps between graph launches, put more iterations into "
+        "one graph.",
         unless=None if scope.stack.tools.recorder else f"Tracing each node widens the gaps; try `{whole_graphs}`.",
     )
 
@@ -202,7 +206,7 @@ def _advice(scope: Scope) -> Advice:
     )
     if scope.framework is None and _reads_between_kernels(scope):
         return _DECIDE_ON_GPU
-    pytorch = f"Compile the model, to replay it as a {graph}."
+    pytorch = f"Compile the model so that it runs as a {graph}."
     tensorflow = Advice(
         "Let XLA fuse the step, and run several steps per call.",
         "model.compile(..., jit_compile=True, steps_per_execution=32)",
@@ -263,7 +267,7 @@ def _for_server(scope: Scope, uses_graphs: bool) -> Advice:
         return Advice(text) if uses_graphs else Advice(eager, code, unless)
     if uses_graphs:
         return Advice(
-            "Part of the step runs outside vLLM's CUDA graphs. Let them cover attention too, if they do not yet.",
+            "Part of the step runs outside vLLM's CUDA graphs. Capture attention in the graphs too, if it is not yet.",
             """vllm serve ... --compilation-config '{"cudagraph_mode": "FULL_AND_PIECEWISE"}'""",
             unless,
         )

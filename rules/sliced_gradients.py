@@ -22,8 +22,8 @@ from traceanalyzer.rulekit import (
     plural,
 )
 
-TITLE = "Each slice makes a whole gradient"
-ACTION = "unbind in place of slicing"
+TITLE = "Each slice creates a full-size gradient"
+ACTION = "use unbind instead of slicing"
 NEEDS = (Need.KERNEL_NAMES,)
 THRESHOLDS = {"min_share": 0.05}  # of compute time
 LEADS_OVER = ("fusion-candidates",)
@@ -34,7 +34,7 @@ _LEAST_REMOVED = 0.6
 _LIKELY_NEEDLESS = 0.5  # of the nodes' time, where a summary does not show the sums
 
 _UNBIND = Advice(
-    "Cut the tensor up once, before the loop: with unbind for single positions, or split for ranges.",
+    "Split the tensor once, before the loop: with unbind for single positions, or split for ranges.",
     "parts = torch.unbind(x, dim=1)  # then parts[t] in place of x[:, t]",
     "Slices that overlap cannot be split apart.",
     "PyTorch does not let you change these parts in place: clone one first.",
@@ -58,11 +58,11 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     needless = fills | sums
     share = scope.share(needless)
     if scope.compute_share(needless) < thresholds["min_share"]:
-        return Passed(f"such gradients take {percent(share)} of {scope.unit}")
+        return Passed(f"gradients of slices take {percent(share)} of {scope.unit}")
     if sum_count < _ADDED * fill_count:
         return Passed("few tensors are sliced more than once")
     return Problem(
-        f"The backward pass of slices fills {plural(fill_count, 'whole-size gradient')}{scope.per} with zeros and adds "
+        f"The backward pass of slices fills {plural(fill_count, 'full-size gradient')}{scope.per} with zeros and adds "
         f"them up, which takes {percent(share)} of {scope.unit}.",
         share,
         Fix(_LEAST_REMOVED * needless, _LEAST_REMOVED * needless),
@@ -84,12 +84,12 @@ def _in_summary(scope: Scope, thresholds: Thresholds) -> Outcome:
         return Skipped("the summary gives no GPU time for the backward pass of slices", RECORD)
     share = whole_ns / max(scope.step_ns, 1)
     if share * (1 if making_ns else _LIKELY_NEEDLESS) < thresholds["min_share"]:
-        return Passed(f"such gradients take {percent(share)} of {scope.unit}")
+        return Passed(f"gradients of slices take {percent(share)} of {scope.unit}")
     if whole_ns - making_ns < _ADDED * making_ns:
         return Passed("few tensors are sliced more than once")
     count = int(marked.ranges(scope, "slice_backward").count.sum())
     return Problem(
-        f"The backward pass of slices makes {plural(count, 'whole-size gradient')}, and "
+        f"The backward pass of slices makes {plural(count, 'full-size gradient')}, and "
         f"{'adds' if making_ns else 'likely adds'} them up, which takes {percent(share)} of {scope.unit}.",
         share,
         Fix(fixed_ns=_LEAST_REMOVED * (whole_ns - making_ns) if making_ns else 0),

@@ -35,7 +35,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     slow = marked.kernels(scope, "torch_depthwise") & scope.kernels(lambda kernel: kernel.precision in ("fp16", "bf16"))
     share = scope.share(slow)
     if scope.compute_share(slow) < thresholds["min_share"]:
-        return Passed(f"in 16 bits they take {percent(share)} of {scope.unit}")
+        return Passed(f"PyTorch's 16-bit depthwise kernels take {percent(share)} of {scope.unit}")
     low, expected, high = (Fix(ops=part * slow * scalable(scope.ops)) for part in _REMOVED)
     return Problem(
         f"Depthwise convolutions run in PyTorch's own kernels and take {percent(share)} of {scope.unit}. With channels "
@@ -47,7 +47,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
             Advice(
                 "Convert the convolutions' weights to channels last, and time the step before and after.",
                 shared_advice.CHANNELS_LAST,
-                "For a Conv1d, or a filter that cuDNN has no fast kernel for, it gains nothing.",
+                "For a Conv1d, or a filter that cuDNN has no fast kernel for, this gains nothing.",
                 shared_advice.NEW_STRIDES,
             )
         ],

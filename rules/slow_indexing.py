@@ -34,15 +34,15 @@ _MOST_REMOVED = 0.97
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if not marked.has_kernel(scope, "index_backward"):
-        return Passed("no such kernel runs")
+        return Passed("no backward pass of x[indices] runs")
     ops, backward = scope.ops, marked.kernels(scope, "index_backward")
     share = scope.share(backward)
     if scope.compute_share(backward) < thresholds["min_share"]:
-        return Passed(f"it takes {percent(share)} of {scope.unit}")
+        return Passed(f"the backward pass of x[indices] takes {percent(share)} of {scope.unit}")
     backward_ns = scope.total(ops.duration, backward)
     lookup_ns = scope.total(ops.duration, marked.kernels(scope, "index_forward"))
     if backward_ns < _OF_LOOKUP * lookup_ns:
-        return Passed("it takes about as long as the lookups")
+        return Passed("the backward pass takes about as long as the lookups")
     launches = scope.total(ops.count, backward)
     evidence = {
         "Backward": f"{plural(launches, 'launch', 'launches')}{scope.per}, {duration(backward_ns / launches)} each"
@@ -52,7 +52,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     removable = backward * scalable(ops)
     return Problem(
         f"The backward pass of x[indices] takes {percent(share)} of {scope.unit}. It adds the gradients of equal "
-        "indices one after another, so it is this slow where indices repeat.",
+        "indices one after another, so it is slow when indices repeat.",
         share,
         Fix(ops=_LEAST_REMOVED * removable),
         Fix(ops=min(_MOST_REMOVED, 1 - lookup_ns / backward_ns) * removable),
@@ -60,8 +60,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
             Advice(
                 "Look the rows up with index_select, or with an embedding, whose gradients add in parallel.",
                 "rows = torch.index_select(table, 0, indices.flatten()).unflatten(0, indices.shape)  # table[indices]",
-                "index_put_ with accumulate=True runs this kernel too: use index_add_ there. So does every such "
-                "operator in deterministic mode.",
+                "index_put_ with accumulate=True runs this kernel too: use index_add_ there. In deterministic mode, "
+                "all of these operators run it.",
                 "The indices must be integers from 0 up, not a mask. Gradients are then added in no fixed order.",
             )
         ],

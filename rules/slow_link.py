@@ -1,8 +1,8 @@
 """Large messages between GPUs move far more slowly than any fast link would carry them, though no rank is late.
 
-The rate is the bus bandwidth that nccl-tests reports, with the waiting for other ranks taken out. That takes the traces
-of all ranks: in one alone, a slow link looks like a late peer. NVLink, InfiniBand and direct PCIe all reach well over
-the threshold. TCP sockets, a narrow slot, and copies through the host's memory may not.
+The rate is the bus bandwidth that nccl-tests reports, with the waiting for other ranks taken out. That needs the traces
+of all ranks: in a single trace, a slow link looks like a late peer. NVLink, InfiniBand and direct PCIe all reach
+well over the threshold. TCP sockets, a narrow slot, and copies through the host's memory may not.
 """
 
 import numpy as np
@@ -48,7 +48,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if not large.any():
         return Passed("no message is large enough to show the link's rate")
     if not (large := large & communication.matched).any():
-        return Skipped("it takes the traces of all ranks to tell a slow link from a late rank")
+        return Skipped("the traces of all ranks are needed to tell a slow link from a late rank")
     rows = [row for row in communication.table(large) if row.bus_bytes_per_s]
     if not rows:
         return Skipped("the file does not say how many ranks take part")
@@ -71,7 +71,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 
     return Problem(
         f"Large messages move at only {size(rate)}/s, not counting any wait for other ranks. That is far below "
-        f"{scope.stack.tools.link}, InfiniBand or direct PCIe, and leaves {percent(share)} of {scope.unit} exposed.",
+        f"{scope.stack.tools.link}, InfiniBand or direct PCIe. The transfers take {percent(share)} of {scope.unit} "
+        "with no computing alongside.",
         share,
         at(_POOR),
         at(_GOOD),
@@ -86,7 +87,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 def _advice(scope: Scope) -> Advice:
     return Advice(
         "Check the transport in the library's log. NET/Socket means TCP in place of InfiniBand or RoCE, and SHM means "
-        "copies through the host in place of direct ones. If there is no faster link, exchange less or less often.",
+        "copies through the host in place of direct ones. If there is no faster link, send less data, or send it less "
+        "often.",
         f"NCCL_DEBUG=INFO YOUR_COMMAND 2>&1 | grep ' via '\n{scope.stack.tools.show_topology}",
         "nccl-tests measures the link without the job.",
     )

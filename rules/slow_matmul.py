@@ -1,8 +1,8 @@
-"""A costly matrix product that runs far below what the GPU allows for its shapes.
+"""A costly matrix multiply that runs far below what the GPU allows for its shapes.
 
-The limit is the roofline: the peak rate for the product's precision, or the memory's bandwidth if moving its matrices
-takes longer. So decoding, which does few FLOPs at nearly full bandwidth, is not slow. Brief products, which a launch's
-latency limits, and those that share the GPU with other kernels do not count. It needs recorded shapes.
+The limit is the roofline: the peak rate for its precision, or the memory's bandwidth if moving its matrices
+takes longer. So decoding, which does few FLOPs at nearly full bandwidth, is not slow. Short matmuls, which launch
+latency limits, and those that share the GPU with other kernels do not count. The rule needs recorded shapes.
 """
 
 import numpy as np
@@ -24,8 +24,8 @@ from traceanalyzer.rulekit import (
     shared_advice,
 )
 
-TITLE = "Matrix products far below the GPU's limit"
-ACTION = "mend the slow products"
+TITLE = "Matrix multiplies far below the GPU's limit"
+ACTION = "speed up the slow matmuls"
 NEEDS = (Need.KERNEL_NAMES, Need.TIMELINE)
 THRESHOLDS = {"max_of_peak": 0.35, "min_call_us": 50, "min_share": 0.1, "min_saving": 0.05}
 YIELDS_TO = ("unfused-attention", "fp32-fallback", "fp64-math")
@@ -46,7 +46,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     products = [time for time in operators.times(scope.gpu, alone) if time.work.count and time.work.count.product]
     reached = {time: time.reached.of_peak for time in products if time.reached}
     if products and not reached:
-        return Skipped("this GPU's limits for these products are not known")
+        return Skipped("this GPU's limits for these matmuls are not known")
     slow = [
         time
         for time, of_peak in reached.items()
@@ -57,7 +57,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     removed = removable[operators.work]
     share = scope.share(removed > 0)
     if not slow or scope.compute_share(removed > 0) < thresholds["min_share"]:
-        return Passed(f"products far below their limit take {percent(share)} of {scope.unit}")
+        return Passed(f"matmuls far below their limit take {percent(share)} of {scope.unit}")
 
     worst = max(slow, key=lambda time: time.gpu_ns)
     count = worst.work.count
@@ -73,7 +73,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     ]
     limit = "peak rate" if worst.reached.limit == "compute" else "memory bandwidth"
     return Problem(
-        f"Slow matrix products take {percent(share)} of {scope.unit}. The costliest, {worst.work.signature.name} of "
+        f"Slow matrix multiplies take {percent(share)} of {scope.unit}. The costliest, {worst.work.signature.name} of "
         f"{sizes}, reaches {percent(reached[worst])} of the GPU's {limit}"
         + (f", likely because {causes[0][0]}." if causes else "."),
         share,
@@ -92,13 +92,13 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 
 
 def _other_kernels(because: str, scope: Scope) -> Advice:
-    unless = "A GPU that is shared, throttled or short of power is slow in every product."
+    unless = "A GPU that is shared, throttled or short of power is slow in every matmul."
     if launches_block(scope):
         return Advice("The shapes show no cause. Record again once launches no longer wait for their kernels.")
     if scope.stack.engine:
-        return Advice(f"{because} Try a newer release of the engine, for its kernels.", unless=unless)
+        return Advice(f"{because} A newer release of the engine may have faster kernels.", unless=unless)
     return Advice(
-        f"{because} Let the compiler try other kernels for this product.",
+        f"{because} Let the compiler try other kernels for this matmul.",
         shared_advice.compile_model("max-autotune-no-cudagraphs"),
         unless,
     )
@@ -114,7 +114,7 @@ def _unaligned(row_lengths: tuple[int, ...], precision: str | None) -> list[tupl
         f"Pad the size {odd[0]} to {padded}, or to a multiple of 64: the vocabulary, hidden size or sequence length.",
         caution=shared_advice.PADDING,
     )
-    return [(f"{odd[0]} is no multiple of {multiple}", advice)]
+    return [(f"{odd[0]} is not a multiple of {multiple}", advice)]
 
 
 def _few_tiles(blocks: int, scope: Scope) -> list[tuple[str, Advice]]:
@@ -123,10 +123,12 @@ def _few_tiles(blocks: int, scope: Scope) -> list[tuple[str, Advice]]:
         return []
     batch = "use a larger batch if it fits in memory, or " if scope.larger_batch_may_fit else ""
     advice = Advice(
-        f"Make the result larger: {batch}join products that share an input into one.",
+        f"Make the result larger: {batch}merge matmuls that share an input into one.",
         caution=shared_advice.larger_batch(scope) if batch else None,
     )
-    return [(f"its result makes {plural(blocks, 'tile')} for {sm_count} SMs", advice)]
+    return [
+        (f"its output has only {plural(blocks, 'tile')} for {sm_count} {scope.stack.tools.multiprocessor}s", advice)
+    ]
 
 
 def _older_kernel(built_for: tuple[int, int] | None, scope: Scope) -> list[tuple[str, Advice]]:
@@ -137,7 +139,7 @@ def _older_kernel(built_for: tuple[int, int] | None, scope: Scope) -> list[tuple
     if built_for[0] >= current:
         return []
     if scope.catalog.newest_target >= (current, 0):  # so the build is not at fault
-        advice = _other_kernels("The library has newer kernels, but chose none here.", scope)
+        advice = _other_kernels("The library has newer kernels, but did not use them here.", scope)
     else:
         advice = Advice(f"Use a build of PyTorch and {scope.stack.tools.runtime} that has kernels for this GPU.")
     return [(f"its kernel was built for an older GPU (sm_{built_for[0]}{built_for[1]})", advice)]

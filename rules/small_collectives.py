@@ -1,8 +1,8 @@
 """So many small messages between GPUs that latency, not bandwidth, sets their cost.
 
 Each collective costs a launch and a round of signals between the ranks, however little it moves. A message counts as
-small by its recorded size, or where the trace has none by its transfer time. The fix is priced as merging them: their
-launches and their fixed cost go, and the time that their bytes take stays.
+small by its recorded size, or where the trace has none by its transfer time. The saving assumes that they are merged:
+their launches and their fixed cost go, and the time to move their bytes stays.
 """
 
 from dataclasses import replace
@@ -46,14 +46,14 @@ _BY_LARGER_STEPS = (0.25, 0.5, 0.9)
 _MERGE = Advice(
     "Send fewer, larger messages: pack the tensors into one buffer, put the calls into one group, or exchange "
     "less often.",
-    caution="Exchanging less often changes the method. Packing and grouping do not.",
+    caution="Exchanging less often changes the algorithm. Packing and grouping do not.",
 )
 _ADVICE = {
     "data": Advice("Flatten the gradients into buckets of some tens of megabytes, and all-reduce each bucket once."),
     "sharded": Advice("Shard in larger units, such as a whole transformer block each, not every small module."),
     "tensor": Advice(
         "Each layer needs its exchange, so they cannot be merged. Use a smaller tensor-parallel group, or a larger "
-        "batch, which shares each call's fixed cost."
+        "batch, which spreads each call's fixed cost."
     ),
     "expert": Advice("Send more tokens at once with a larger batch, or spread the experts over fewer ranks."),
 }
@@ -95,7 +95,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         advice = replace(advice, caution=shared_advice.larger_batch(scope))
     return Problem(
         f"Of {plural((merged & steady).sum() / scope.step_count, 'exchange')}{scope.per}, {count:,.0f} are small, "
-        f"{typical}. Their number sets their cost, and a faster link would not help.",
+        f"{typical}. Their cost is the latency of each call, so a faster link would not help.",
         scope.share(ops),
         fix(low, quickest_ns),
         fix(high, slowest_ns),

@@ -1,7 +1,8 @@
-"""Long kernels whose grids leave most of the GPU's multiprocessors (SMs) empty, throughout or in their last wave.
+"""Long kernels whose grids leave most of the GPU's multiprocessors empty, throughout or in their last wave.
 
-A block runs on one SM, so a grid of 8 blocks leaves 100 of an A100's 108 SMs empty, though the GPU counts as busy. A
-wave is as many blocks as the GPU holds at once. A grid of 1.1 waves can take as long as one of two.
+A block runs on one multiprocessor (an SM, or on AMD a compute unit). So a grid of 8 blocks leaves 100 of an A100's 108
+SMs empty, though the GPU counts as busy. A wave is as many blocks as the GPU holds at once. A grid of 1.1 waves can
+take as long as a grid of two waves.
 Short kernels, collectives, sleep kernels and kernels that run beside others do not count. Nor do those that Nsight
 Compute's counters show to be at the limit of memory or arithmetic.
 """
@@ -26,6 +27,7 @@ from traceanalyzer.rulekit import (
     Scope,
     Skipped,
     Thresholds,
+    amounts,
     author_of,
     headroom,
     judge_own_kernels,
@@ -87,11 +89,11 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 
 def _few_blocks(scope: Scope, thresholds: Thresholds) -> Outcome:
     """Look for grids with fewer blocks than SMs, in any kernel: more work for each launch fills a library's too."""
-    ops, sms = scope.ops, scope.gpu.sm_count
+    ops, sms, sm_name = scope.ops, scope.gpu.sm_count, scope.stack.tools.multiprocessor
     if (ops.blocks[ops.kind == Kind.KERNEL] == UNKNOWN).all():
         return Skipped("the file has no grid sizes", RECORD)
     if not sms:
-        return Skipped("the file does not say how many SMs the GPU has", RECORD)
+        return Skipped(f"the file does not say how many {sm_name}s the GPU has", RECORD)
     small = scope.kernels(lambda kernel: kernel.category != "communication" and "autotune" not in kernel.traits)
     small &= ~scope.parked & (ops.blocks > 0) & (ops.blocks <= thresholds["max_sm_share"] * sms)
     any_share = scope.share(small)
@@ -104,20 +106,20 @@ def _few_blocks(scope: Scope, thresholds: Thresholds) -> Outcome:
     if not largest or not share or scope.compute_share(small) < thresholds["min_share"]:
         reason = f"small grids take {percent(any_share)} of {scope.unit}"
         if percent(share) != percent(any_share):
-            reason += f", but only {percent(share)} in kernels that could gain from more blocks"
+            reason += f", but kernels that could gain from more blocks take {amounts.only(share)} of {scope.unit}"
         return Passed(reason)
     blocks = np.average(ops.blocks[small], weights=ops.duration[small])
     empty = np.where(small, 1 - ops.blocks / sms, 0)
     return Problem(
         f"Kernels that take {percent(share)} of {scope.unit} launch {plural(blocks, 'block')} on average, on a GPU "
-        f"with {sms} SMs, so most of it stays empty while they run.",
+        f"with {sms} {sm_name}s, so most of the GPU is idle while they run.",
         share,
         Fix(ops=_LEAST_FILLED * empty),
         Fix(ops=empty),
         [_advice(scope, author_of(largest[0].name, scope.stack.engine or scope.framework))],
         {
             "Launches": plural(scope.total(ops.count, small), "launch", "launches") + scope.per,
-            "SMs in use": f"at most {percent(blocks / sms)}",
+            f"{sm_name[0].upper()}{sm_name[1:]}s in use": f"at most {percent(blocks / sms)}",
         },
         small,
     )
@@ -169,13 +171,13 @@ def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | Non
 
 
 def _last_wave(kernel: LeadingKernel, waves: float) -> Flaw:
-    """At most, the last wave takes as long as a full one. At least it costs nothing, as its blocks have more room."""
+    """Price a partial last wave: at worst it takes as long as a full one, and at best it costs nothing extra."""
     launches = kernel.launches
     most = 1 - waves / math.ceil(waves)
     blocks = launches.shape.blocks or 0
     one_wave = round(blocks / waves)
     return Flaw(
-        f"Its {plural(blocks, 'block')} make {waves:.2f} waves of {one_wave:,}, so the last runs on a GPU that is "
+        f"Its {plural(blocks, 'block')} make {waves:.2f} waves of {one_wave:,}, so the last wave runs on a GPU that is "
         f"{percent(math.ceil(waves) - waves)} empty.",
         headroom.Gain(0.0, most / 2, most).within(launches.of_peak or 0.0),
         _IN_DIRECTIVES.get(kernel.author)

@@ -1,4 +1,4 @@
-"""Some steps are much slower than the rest: alone, on a beat, or in stretches that pass.
+"""Some steps are much slower than the rest: singly, periodically, or for a while.
 
 The finding says where their extra time went. If another rule explains that time, such as an input stall, the slow
 steps are shown under that finding. A lasting rise is `drift`, and steps that simply have more work do not count.
@@ -70,7 +70,7 @@ _LOOK_FOR = {
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     steps = scope.steps
     if steps.count < thresholds["min_steps"]:
-        return Skipped(f"outliers cannot be told among {steps.count} steady steps; record more iterations")
+        return Skipped(f"{steps.count} steady steps are too few to show outliers; record more iterations")
     found = find_slow_steps(scope, thresholds["min_ratio"])
     if not found.slow.any():
         if found.larger.any():
@@ -113,8 +113,8 @@ def _summary(scope: Scope, found: SlowSteps) -> str:
     if count >= _STRETCH_STEPS * found.stretches:
         together = f", in {plural(found.stretches, 'stretch', 'stretches')},"
     return (
-        f"{count:,} of {scope.step_count:,} steps{together} took {duration(slow_ns)} where {duration(usual_ns)} is "
-        f"usual. The largest difference is {buckets.label(bucket)} (+{duration(extra_ns)})."
+        f"{count:,} of {scope.step_count:,} steps{together} took {duration(slow_ns)}, against the usual "
+        f"{duration(usual_ns)}. What grew most: {buckets.label(bucket)} (+{duration(extra_ns)})."
     )
 
 
@@ -134,11 +134,17 @@ def _advice(scope: Scope, bucket: str) -> Advice:
     elif bucket == buckets.QUEUED:
         text = f"The GPU had work queued and did not run it. Check with {tools.smi} whether another process shares it."
     elif bucket in buckets.IDLE:
-        text = f"The trace does not show what held the GPU up in them. Record again with {tools.runtime} and OS calls."
+        text = (
+            f"The trace does not show what delayed the GPU in the slow steps. Record again with {tools.runtime} and "
+            "OS calls."
+        )
     else:
-        text = f"The GPU's own work took longer. Look for larger inputs there, or for throttling ({tools.show_clocks})."
+        text = (
+            "The GPU's own work took longer. Look for larger inputs in those steps, or for throttling "
+            f"({tools.show_clocks})."
+        )
     return Advice(
         text,
-        unless="One slow step in a short capture may be an accident; a longer capture tells.",
+        unless="One slow step in a short capture may be chance. To check, record more steps.",
         caution=shared_advice.PADDING if bucket in (buckets.ALLOCATING, buckets.LOADING) else None,
     )

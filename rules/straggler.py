@@ -35,10 +35,12 @@ THRESHOLDS = {
 _WORTH_LISTING = 0.15  # a judgement: of the late rank's lag, for a cause to be shown as evidence
 
 _CHECK = {
-    "kernels": "Check that rank's GPU for throttling or another process. If the lateness follows the rank to another "
-    "GPU, its batches are larger: balance them by size or sequence length.",
+    "kernels": (
+        "Check that rank's GPU for throttling or another process. If the rank is also late on another GPU, its "
+        "batches are larger: balance them by size or sequence length."
+    ),
     "input": "Look at that rank's data: slower storage, a shard with larger samples, or fewer CPU cores for its "
-    "loader. More loader workers on it hide the difference.",
+    "loader. More loader workers on that rank can hide the difference.",
     "host": "Look for work that only that rank does, such as logging or checkpoints, and for other processes on its "
     "CPU cores. Bind each rank to the cores next to its GPU.",
     "copies": "Check that rank's PCIe link for fewer lanes or a lower generation, and that its process runs on the CPU "
@@ -59,11 +61,11 @@ _EXPERTS = Advice(
 )
 _LESS_OFTEN = Advice(
     "Exchange less often, so that differences between steps average out.",
-    caution="Exchanging less often changes the method. Compare the results.",
+    caution="Exchanging less often changes the algorithm. Compare the results.",
 )
 _IN_TURNS = {
     "kernels": "Give the ranks equal work in each step: group samples by size or sequence length, or pack them.",
-    "input": "Every rank sits out every other's late batch. Use more loader workers, and prefetch more batches.",
+    "input": "All ranks wait whenever one rank's batch is late. Use more loader workers, and prefetch more batches.",
     "host": "Make pauses coincide: run garbage collection, logging and checkpoints at the same step on all ranks.",
 }
 
@@ -88,8 +90,10 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if waiting.unknown_ns > max(waiting.waiting_ns, noticeable_ns):
         return Skipped("most of the communication is in sends and receives whose partners the traces do not name")
     if not waiting.complete and waiting.transfer_ns >= noticeable_ns:
-        return Skipped("none of these ranks holds the others up, but they may all wait for one that is not seen")
-    even = "" if job.straggler else ", and no one rank stands out as late"
+        return Skipped(
+            "none of these ranks holds the others up, but they may all wait for a rank whose trace is missing"
+        )
+    even = "" if job.straggler else ", and no single rank stands out as late"
     return Passed(f"waiting for other ranks takes {percent(share)} of each step{even}")
 
 
@@ -126,8 +130,8 @@ def _in_turns(scope: Scope) -> Problem:
         advice = _EXPERTS
     elif waiting.cause in _IN_TURNS:
         advice = Advice(_IN_TURNS[waiting.cause], caution=_caution(scope, waiting.cause))
-    opening = f"A rank waits {duration(waiting.waiting_ns)} a step for whichever is last"
-    why = "The last to arrive changes from step to step, so no one rank is to blame."
+    opening = f"A rank waits {duration(waiting.waiting_ns)} a step for the last rank to arrive"
+    why = "Which rank is last changes from step to step, so no single rank is to blame."
     if not waits.job.straggler:
         why = f"{why} {describe_lateness(waits.job).why}".rstrip()
     return _problem(scope, "The ranks take turns at being late", opening, why, advice, {})

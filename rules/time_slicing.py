@@ -42,7 +42,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return Skipped("the summary does not give each kernel's longest launch", RECORD)
     slices = find_time_slices(scope)
     if not slices:
-        return Passed("no delay of one length hits many kernels")
+        return Passed("the kernels show no recurring delay of a fixed length")
     ops, hit = scope.ops, slices.hit & scope.steady
     queued_ns = scope.total(slices.queued_ns, hit)
     share = (scope.total(slices.inside_ns, hit) + queued_ns) / max(scope.step_ns, 1)
@@ -56,15 +56,16 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     tools = scope.stack.tools
     return Problem(
         f"Launches of {slices.kernels} different kernels are now and then held up for {duration(slices.slice_ns)}, "
-        f"whatever their own length. Such delays cost {'' if scope.device else 'at least '}{percent(share)} of "
-        f"{scope.unit}, and look like the time slices of another process.",
+        f"whatever their own length. Such delays{', within and between kernels,' * bool(queued_ns)} cost "
+        f"{'' if scope.device else 'at least '}{percent(share)} of {scope.unit}, and look like the time slices of "
+        "another process.",
         share,
         replace(high, portion=_LEAST_REMOVED),
         high,
         [
             Advice(
                 "See what else runs on this GPU, such as another job, a second rank or a desktop, and move it. Then "
-                "record again, since the other figures include its time.",
+                "record again, since the other figures here include that process's time.",
                 tools.show_processes,
                 "A container may hide the other process, and a virtual GPU is shared by design.",
             )

@@ -1,4 +1,4 @@
-"""Matrix products run in a fallback kernel that loads one or two numbers at a time, because a size is odd.
+"""Matrix multiplies run in a fallback kernel that loads one or two numbers at a time, because a size is unaligned.
 
 The fast tensor-core kernels load rows in pieces of 16 bytes. For other sizes, such as a vocabulary of 50,257, cuBLAS
 takes a kernel named `align1` or `align2`, or one for an older GPU. The name shows it, so no shapes are needed.
@@ -25,8 +25,8 @@ from traceanalyzer.rulekit import (
     top_kernels,
 )
 
-TITLE = "An odd size slows matrix products"
-ACTION = "pad the odd size"
+TITLE = "An unaligned size slows matrix multiplies"
+ACTION = "pad the unaligned size"
 NEEDS = (Need.KERNEL_NAMES,)
 THRESHOLDS = {"min_share": 0.05, "min_call_us": 20}  # of compute time; a briefer kernel is limited by its launch
 YIELDS_TO = ("unfused-attention",)
@@ -43,7 +43,7 @@ _MULTIPLE = {"fp16": 8, "bf16": 8, "tf32": 4}
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     ops, by_name = scope.ops, _slowness_by_name(scope)
     if not by_name.any():
-        return Passed("no product runs in a kernel for unaligned sizes")
+        return Passed("no matmul runs in a kernel for unaligned sizes")
     slowness = by_name[ops.name] * (ops.duration * own_part(scope) >= thresholds["min_call_us"] * 1000 * ops.count)
     slow = slowness > 0
     share = scope.share(slow)
@@ -55,13 +55,13 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     (costliest,) = top_kernels(scope, slow, most=1)
     multiple = _MULTIPLE[scope.catalog.classes[ops.names.index(costliest.name)].precision or ""]
     if odd_size:
-        cause = f"the size {odd_size} is no multiple of {multiple}"
+        cause = f"the size {odd_size} is not a multiple of {multiple}"
         what = f"the size {odd_size} to {-(-odd_size // 64) * 64}"
     else:
-        cause = f"a size is likely no multiple of {multiple}"
-        what = "the odd size, often the vocabulary or the sequence length, to a multiple of 64"
+        cause = f"a size is likely not a multiple of {multiple}"
+        what = "the unaligned size, often the vocabulary or the sequence length, to a multiple of 64"
     return Problem(
-        f"Matrix products that take {percent(share)} of {scope.unit} run in slow kernels for unaligned rows, such as "
+        f"Matrix multiplies that take {percent(share)} of {scope.unit} run in slow kernels for unaligned rows, such as "
         f"{costliest.short_name}: {cause}.",
         share,
         low,
@@ -69,7 +69,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         [
             Advice(
                 f"Pad {what}. Pad weights once, not in each call.",
-                unless="A slice that starts at an odd element has the same effect. Copy it first.",
+                unless="A slice that starts at an unaligned element has the same effect. Copy it first.",
                 caution="Cut padded outputs off before the softmax, the loss or sampling, and mask padded inputs.",
             )
         ],

@@ -1,4 +1,4 @@
-"""Kernels whose warps ask for far more of global memory than they use. It needs Nsight Compute's counters.
+"""Kernels whose warps request far more bytes of global memory than they use. The rule needs Nsight Compute's counters.
 
 Memory moves in sectors of 32 bytes. When the threads of a warp read or write addresses far apart, each takes a sector
 of its own. The waste loads the caches, and DRAM only as far as they fail to absorb it. A kernel whose useful bytes
@@ -51,7 +51,7 @@ def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | Non
     dram_left = dram * _useful_part_of_dram(counters)
     relieved = max(caches, dram if dram_left < dram else 0.0)
     return Flaw(
-        f"It asks for {1 / (1 - waste):.1f} times the memory that it needs, because neighbouring threads do not read "
+        f"It requests {1 / (1 - waste):.1f} times as many bytes as it needs, because neighbouring threads do not read "
         "or write neighbouring addresses.",
         headroom.less_waste(counters, relieved, waste, next_limit=max(dram_left, counters.compute or 0.0)),
         _advice(kernel),
@@ -72,8 +72,8 @@ def _advice(kernel: LeadingKernel) -> Advice:
     return for_author(
         kernel,
         Advice(
-            "Let the thread's x index step through consecutive addresses: swap the indices, keep a structure of arrays "
-            "for an array of structures, or stage a transpose through shared memory.",
+            "Make consecutive threads in x access consecutive addresses: swap the indices, use a structure of arrays "
+            "instead of an array of structures, or stage a transpose through shared memory.",
             unless=_UNLESS,
         ),
         openacc=Advice(f"Make the `vector` loop, or the innermost of a `collapse`, run {innermost}", unless=_UNLESS),

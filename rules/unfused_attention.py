@@ -1,8 +1,8 @@
-"""Attention runs as separate kernels: product, scale, softmax, product.
+"""Attention runs as separate kernels: matmul, scale, softmax, matmul.
 
 The scores, a number for each pair of tokens and each head, pass through GPU memory once for each of these. A fused
 kernel never writes them. The pattern is a softmax, the library's or one made of exp, sum and divide, between two
-matrix products; where operators were recorded, both must be batched. A loss, a sampler or a router does not count.
+matmuls; where operators were recorded, both must be batched. A loss, a sampler or a router does not count.
 """
 
 from traceanalyzer.rulekit import (
@@ -26,7 +26,9 @@ ACTION = "fuse the attention"
 NEEDS = (Need.KERNEL_NAMES, Need.TIMELINE)
 THRESHOLDS = {"min_share": noticeable.UNFUSED_ATTENTION, "min_saving": 0.04}  # the share is of compute time
 
-_NEEDS_WEIGHTS = "It does not return the attention weights, and takes no change to the scores but a mask or a bias."
+_NEEDS_WEIGHTS = (
+    "Fused attention does not return the attention weights, and can change the scores only by a mask or a bias."
+)
 _KEEP = "Give fused attention the model's own mask, scale and dropout."
 _PYTORCH = """\
 out = torch.nn.functional.scaled_dot_product_attention(  # of (batch, heads, tokens, size)
@@ -39,21 +41,21 @@ out = jnp.moveaxis(out, 2, YOUR_HEADS_AXIS)"""
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if not (attention := find_unfused_attention(scope)):
-        return Passed("no softmax lies between two matrix products")
+        return Passed("no softmax lies between two matrix multiplies")
     share, forecast = scope.share(attention.ops), attention.forecast
     if scope.compute_share(attention.ops) < thresholds["min_share"]:
         return Passed(f"unfused attention takes {percent(share)} of {scope.unit}")
     scores = percent(scope.share(attention.between))
     return Problem(
-        f"{'Attention' if scope.operators else 'What looks like attention'} runs as product, softmax and product, and "
-        f"takes {percent(share)} of {scope.unit}; {scores} only passes its scores through GPU memory.",
+        f"{'Attention' if scope.operators else 'What looks like attention'} runs as separate matmul and softmax "
+        f"kernels, and takes {percent(share)} of {scope.unit}. Passing the scores through GPU memory takes {scores}.",
         share,
         forecast.low,
         forecast.high,
         [_advice(scope)],
         {
             "It runs": times(attention.calls) + scope.per,
-            "Its products": f"{percent(scope.share(attention.products))} of {scope.unit}",
+            "Its matmuls": f"{percent(scope.share(attention.products))} of {scope.unit}",
             "Scale, mask and softmax": scores,
         },
         attention.ops,
@@ -70,7 +72,7 @@ def _advice(scope: Scope) -> Advice:
             'Use scaled_dot_product_attention, or in Transformers attn_implementation="sdpa".',
             _PYTORCH,
             f"{_NEEDS_WEIGHTS} If you call it already, it fell back: give it 16-bit tensors with four dimensions.",
-            f"{_KEEP} In a boolean mask, True means attend; any other is added to the scores. With a KV cache, "
+            f"{_KEEP} In a boolean mask, True means attend; a float mask is added to the scores. With a KV cache, "
             "is_causal=True is wrong.",
         ),
         jax=Advice(

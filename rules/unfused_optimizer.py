@@ -1,8 +1,8 @@
 """The optimizer runs a kernel for each arithmetic operation, and often for each parameter too.
 
 A fused optimizer updates many parameters in one kernel, and passes over their state once. Compiling the model does not
-touch the optimizer. It is known by a range named for it, by PyTorch's foreach kernels, or as a long repeating run of
-elementwise kernels of different sizes in a training step.
+touch the optimizer. The rule finds the optimizer by a named range, by PyTorch's foreach kernels, or by a long repeating
+run of elementwise kernels of different sizes in a training step.
 """
 
 from traceanalyzer.rulekit import (
@@ -30,7 +30,9 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if not scope.stack.trains:
         return Passed("the job does not train")
     if not (optimizer := find_unfused_optimizer(scope)):
-        return Passed("the optimizer is fused" if scope.stack.fused_optimizer else "no unfused update shows")
+        return Passed(
+            "the optimizer is fused" if scope.stack.fused_optimizer else "the trace shows no unfused optimizer"
+        )
     count = plural(scope.total(scope.ops.count, optimizer.ops), "kernel")
     subject = "The optimizer" if optimizer.is_named else "What is likely the optimizer"
     how = ""
@@ -55,9 +57,10 @@ def _advice(scope: Scope) -> Advice:
         scope,
         Advice("Update many parameters in one kernel: use your framework's fused optimizer."),
         pytorch=Advice(
-            "Use the fused form of the optimizer. Compiling the model does not touch it.",
+            "Use the fused form of the optimizer. Compiling the model does not fuse the optimizer.",
             shared_advice.FUSED_OPTIMIZER,
-            "For one without a fused form, compile its step function. Loading an older checkpoint switches fused off.",
+            "If your optimizer has no fused form, compile its step function. Loading an older checkpoint switches "
+            "fused off.",
             shared_advice.KEEP_OPTIMIZER,
         ),
         tensorflow=Advice("Let XLA fuse the step, with its update.", "model.compile(..., jit_compile=True)"),

@@ -72,7 +72,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 
 def _advice(scope: Scope) -> Advice:
     unless = "Data larger than GPU memory has to migrate; process it in pieces that fit."
-    untouched = "keep the host from touching them between kernels"
+    untouched = "do not access them from the host between kernels"
     if scope.stack.prefetches:
         text = "The program already prefetches, but pages still fault. Prefetch all buffers that a kernel uses"
         return Advice(f"{text}, and {untouched}.", unless=unless)

@@ -70,10 +70,14 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
                 example,
                 "Autotuning or loading recurs",
             )
-        return _set_apart(scope, tuning, thresholds) if scope.is_main else Passed("they do not come back in its steps")
+        return (
+            _set_apart(scope, tuning, thresholds)
+            if scope.is_main
+            else Passed("autotuning and loading do not recur in this phase's steps")
+        )
     little_tuning = tuned < thresholds["min_share"] * scope.bucket_share(*buckets.COMPUTE)
     if little_tuning and loaded < thresholds["min_capture_share"]:
-        return Passed(f"they take {percent(share)} of {scope.unit}")
+        return Passed(f"autotuning and loading take {percent(share)} of {scope.unit}")
     return Problem(
         f"Autotuning and loading take {percent(share)} of {scope.unit}. That is start-up cost, so this capture says "
         "little about the speed of a long run.",
@@ -98,8 +102,8 @@ def _set_apart(scope: Scope, tuning: np.ndarray, thresholds: Thresholds) -> Outc
     if max(_SPAN_WEIGHT * of_span, of_busy) < thresholds["min_capture_share"]:
         return Passed("start-up and warm-up lie outside the steady steps")
     return Problem(
-        f"Autotuning and loading take {percent(of_span)} of the capture. The diagnosis sets them apart, and they cost "
-        "a long run little, but they distort the file's totals.",
+        f"Autotuning and loading take {percent(of_span)} of the capture. They are left out of the steps and cost "
+        "little in a long run, but they distort the file's totals.",
         0.0,
         Fix(),
         Fix(),

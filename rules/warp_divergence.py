@@ -1,4 +1,4 @@
-"""Kernels in which many threads of each warp sit idle. It needs Nsight Compute's counters.
+"""Kernels in which many threads of each warp sit idle. The rule needs Nsight Compute's counters.
 
 A warp runs one instruction for its 32 threads at a time. Where they take different branches, or loop for different
 lengths, it runs each path in turn. Threads that a small block never had do not count: that is `low-occupancy`.
@@ -19,7 +19,7 @@ from traceanalyzer.rulekit import (
     warps_of,
 )
 
-TITLE = "Threads of a warp take different paths"
+TITLE = "Threads diverge at branches"
 ACTION = "make warps branch together"
 NEEDS = (Need.KERNEL_NAMES,)
 JUDGES_SINGLE_KERNELS = True
@@ -30,7 +30,7 @@ _AVOIDABLE = 0.5  # a judgement: the data cause the divergence, and seldom can a
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
-    return judge_own_kernels(scope, lambda kernel: _judge(kernel, thresholds), "counters of warps")
+    return judge_own_kernels(scope, lambda kernel: _judge(kernel, thresholds), "counters of active threads")
 
 
 def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | None:
@@ -46,7 +46,7 @@ def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | Non
     # Each warp then runs fewer instructions, which shortens a kernel that waits as much as one that computes.
     gain = headroom.Gain(0.0, _AVOIDABLE * idle, idle).within(counters.memory or 0.0)
     return Flaw(
-        f"Only {active} are active in the mean instruction.",
+        f"On average, only {active} are active in each instruction.",
         headroom.Gain() if launches.limit == "memory" else gain,
         Advice(
             "Give neighbouring threads the same branches and loop lengths: sort or group the items by the work that "

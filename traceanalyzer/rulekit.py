@@ -45,7 +45,7 @@ from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.kernel_counters import KernelCounters
 from traceanalyzer.trace.tables import Mask
 from traceanalyzer.units import duration, percent, plural, size, times
-from traceanalyzer.wording import loader_advice, pauses, runtime_advice, shared_advice
+from traceanalyzer.wording import amounts, loader_advice, pauses, runtime_advice, shared_advice
 from traceanalyzer.wording.checks import skipped_for
 from traceanalyzer.wording.collectives import describe_collectives
 from traceanalyzer.wording.job import describe_lateness
@@ -87,6 +87,7 @@ __all__ = [
     "SlowSteps",
     "Thresholds",
     "Wait",
+    "amounts",
     "author_of",
     "buckets",
     "capture_commands",

@@ -52,7 +52,7 @@ def test_a_step_names_the_kernel_that_changed_or_its_other_amount_of_work():
         job.sync()
     result = analyze(job.trace())
     assert explain(result, step=7).text.endswith("The kernel that changed most is solve (+2.00 ms).")
-    assert explain(result, step=12).text.endswith("It launches 4 kernels where 3 are usual.")
+    assert explain(result, step=12).text.endswith("It launches 4 kernels, against the usual 3.")
     assert [(row.total_ns, row.usual_ns) for row in explain(result, step=7).kernels[:1]] == [(3000 * US, 1000 * US)]
 
 

@@ -44,7 +44,8 @@ def test_the_labels_hold_and_so_do_steps_without_ranges(labelled):
 def test_the_titan_v_question(corpus):
     result = traceanalyzer.analyze(corpus / "nvprof-text/titanv-resnet50-fp16-pasted.txt")
     assert all(
-        part in result.verdict.text for part in ("27% of GPU time is on tensor cores", "1.4×", "16% to layout", "17%")
+        part in result.verdict.text
+        for part in ("27% of GPU time is on tensor cores", "1.4×", "layout conversion (16%)", "17%")
     )
 
 

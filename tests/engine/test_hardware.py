@@ -43,9 +43,9 @@ def test_too_few_samples_give_no_mean(sampling):
 @pytest.mark.parametrize(
     ("counters", "says"),
     [
-        (shares(read=0.55, write=0.26), "bandwidth sets the pace, at 81% of its peak"),
-        (shares(tensor=0.88, read=0.62), "tensor cores set the pace, active for 88%"),
-        (shares(sm=0.18), "only 20% active while kernels run"),
+        (shares(read=0.55, write=0.26), "bandwidth is the limit, at 81% of its peak"),
+        (shares(tensor=0.88, read=0.62), "tensor cores are the limit: they are active for 88%"),
+        (shares(sm=0.18), "are 20% active while kernels run"),
     ],
 )
 def test_the_verdict_names_the_part_that_limits(counters, says):
@@ -78,4 +78,4 @@ def test_a_job_with_a_part_of_the_gpu_cannot_fill_the_rest(part):
 
 def test_a_real_vector_addition_is_limited_by_bandwidth(corpus):
     result = traceanalyzer.analyze(corpus / "nsys/vecadd-a100-memory-bound-gpu-metrics.sqlite")
-    assert "bandwidth sets the pace, at 81%" in result.verdict.text
+    assert "bandwidth is the limit, at 81%" in result.verdict.text

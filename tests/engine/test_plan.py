@@ -40,7 +40,7 @@ def test_a_fix_that_another_hides_comes_second_with_the_time_after_each():
     assert first["after_ns"] == second["before_ns"] == first["before_ns"] - result.findings[0].saving.expected_ns
     # What is left of the stall stays, and most of the 10 ms of products goes.
     assert second["before_ns"] - second["after_ns"] == pytest.approx(8.5e6, rel=0.1)
-    assert "Speed up the input: 510 ms to" in result.to_markdown()
+    assert "Speed up the input: from 510 ms to" in result.to_markdown()
 
 
 def test_a_job_without_findings_has_no_plan():

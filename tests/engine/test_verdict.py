@@ -59,7 +59,7 @@ def test_one_rank_alone_cannot_say_what_its_exchanges_wait_for():
     )
     verdict = traceanalyzer.analyze(hand.trace()).verdict
     assert verdict.bound == "communication"
-    assert verdict.text.endswith("and that only if the exchanges wait for other ranks' kernels.")
+    assert verdict.text.endswith("and only if the exchanges are waiting for other ranks' kernels.")
     assert "all ranks' traces" in verdict.next_step.text
 
 

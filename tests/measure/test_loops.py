@@ -349,7 +349,7 @@ def test_a_pause_that_happens_once_is_an_event():
         job.train(stall=60_000 * (step == 8))
     result = traceanalyzer.analyze(job.trace())
     assert result.verdict.bound == "gpu"
-    assert any("Step 8 holds a pause of 60.0 ms" in warning for warning in result.warnings)
+    assert any("Step 8 has a pause of 60.0 ms" in warning for warning in result.warnings)
 
 
 def test_a_long_trace_is_searched_until_the_update_shows(monkeypatch):

@@ -29,7 +29,7 @@ def test_a_sleep_kernel_is_no_work(name):
     result = benchmark(name)
     data = result.to_dict()
     assert result.findings == () and "ncu " not in str(data)
-    assert result.verdict.text.startswith("A sleep kernel parks the GPU on purpose for 75% of each step")
+    assert result.verdict.text.startswith("A sleep kernel pauses the GPU on purpose for 75% of each step")
     assert "The GPU computes for 25%" in result.verdict.text
     faster = next(entry for entry in result.what_if if entry.id == "faster-gpu")
     assert faster.saving.high == pytest.approx(0.125, abs=0.01)
@@ -114,8 +114,10 @@ def test_gaps_between_graph_nodes_are_queued_even_while_the_launch_call_runs(cal
 def test_a_graph_with_gaps_is_not_limited_by_launching():
     result = traceanalyzer.analyze(graphed().trace())
     assert result.verdict.bound == "gpu"
-    assert "32% is gaps between the nodes" in result.verdict.text and "another process" not in result.verdict.text
-    assert "no graph removes" in reported(result)["short-kernels"].advice[0].text
+    assert (
+        "32% goes to gaps between graph nodes" in result.verdict.text and "another process" not in result.verdict.text
+    )
+    assert "still leaves gaps between its nodes" in reported(result)["short-kernels"].advice[0].text
 
 
 def test_advice_to_capture_a_graph_is_priced_without_the_gaps_within_one():

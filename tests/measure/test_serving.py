@@ -14,7 +14,9 @@ def test_the_time_between_tokens_includes_the_prefills_that_interrupt():
     assert (latency.prefill.count, latency.interruptions) == (4, 4)
     assert latency.between_tokens.median_ns == decode.median_ns == decode.p99_ns
     assert latency.between_tokens.p99_ns == latency.prefill.median_ns + decode.median_ns
-    assert latency_text(latency).endswith("at p99, including 4 waits for a prefill. Queueing is not in the trace.")
+    assert latency_text(latency).endswith(
+        "at p99, including 4 waits for a prefill. Time in the request queue is not included."
+    )
     assert result.to_dict()["latency"]["between_tokens"]["p99_ns"] == latency.between_tokens.p99_ns
 
 

@@ -33,7 +33,7 @@ def test_busy_workers_with_cpus_to_spare_need_more_workers():
 
 def test_more_workers_stay_within_the_allotted_cpus():
     advised = advice(Watched(allotted_cpus=6).loop(POLL).workers(2, cpus=6))
-    assert "num_workers=6 if" in advised and "only 6 CPUs, so ask for more" in advised
+    assert "num_workers=6 if" in advised and "only 6 CPUs, so request more" in advised
 
 
 @pytest.mark.parametrize("call", ["poll", "sem_wait"])

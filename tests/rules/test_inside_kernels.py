@@ -42,7 +42,7 @@ def test_a_hand_written_product_is_not_promised_the_gain_of_tensor_cores():
 
 def test_a_kernel_as_brief_as_its_launch_is_not_said_to_wait(judged):
     assert "fewer and larger launches" in judged(WAITING | {"us": 2}).verdict.text
-    assert "mostly waits" in judged(WAITING | {"us": 200}).verdict.text
+    assert "is limited by latency" in judged(WAITING | {"us": 200}).verdict.text
 
 
 # ---- From a timeline
@@ -141,7 +141,10 @@ def test_the_next_step_says_how_to_hand_the_counters_back_until_they_are_there(t
     step = analyze(trace).verdict.next_step
     assert "--log-file kernels.csv" in step.code and "traceanalyze THIS_TRACE kernels.csv" in step.text
     verdict = analyze([trace, saved(tmp_path, raw_csv(Measured()))]).verdict
-    assert "stencil, takes 99.9%, and is at the limit of DRAM" in verdict.text and verdict.next_step is None
+    assert (
+        "stencil, takes 99.9% of each step, and uses 85% of the DRAM bandwidth" in verdict.text
+        and verdict.next_step is None
+    )
 
 
 # ---- From counters

@@ -20,7 +20,7 @@ ADVICE = {
     "few micro-batches": "16 micro-batches",
     "slow stage": "from stage 2",
     "slow rank within a stage": "throttling",
-    "exposed dispatch and combine": "Overlap the tokens",
+    "exposed dispatch and combine": "Overlap the all-to-alls",
     "uneven experts": "Balance the router",
 }
 

@@ -144,7 +144,7 @@ def test_no_graph_is_advised_across_reads_of_a_flag():
         for name in ("reset()", KERNELS["cuda"]):
             job.launch(name, 1)
         job.download(4, length=1)
-    assert "no graph can hold" in first_advice(job, "short-kernels")
+    assert "cannot be captured in a graph" in first_advice(job, "short-kernels")
 
 
 def test_memsets_that_outweigh_the_kernels_get_a_next_step():

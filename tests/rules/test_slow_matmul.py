@@ -18,7 +18,7 @@ def products(m, k, n, length, kernel=HOPPER_GEMM, blocks=528):
 @pytest.mark.parametrize(
     ("job", "cause", "advice"),
     [
-        ((4096, 768, 50257, 2000), "50257 is no multiple of 8", "to 50264"),
+        ((4096, 768, 50257, 2000), "50257 is not a multiple of 8", "to 50264"),
         ((256, 65536, 256, 400, HOPPER_GEMM, 4), "4 tiles for 132 SMs", "larger batch"),
         ((4096, 4096, 4096, 600, AMPERE_GEMM), "older GPU (sm_80)", "kernels for this GPU"),
         ((4097, 4096, 4096, 600), "peak rate.", "show no cause"),  # the number of rows needs no alignment

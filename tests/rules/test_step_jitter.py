@@ -28,7 +28,7 @@ def test_work_that_shrinks_for_good_is_no_tail():
 
 def test_the_usual_step_is_a_fast_one_where_nearly_half_are_slow():
     finding = reported(solver([1000, 1010, 1900, 5000, 5000] * 20 + [1000]))["step-jitter"]
-    assert "where 1.2" in finding.summary
+    assert "against the usual 1.2" in finding.summary
 
 
 @pytest.mark.parametrize("slow", [range(100, 112), range(0, 12), range(7, 400, 33)], ids=["stretch", "start", "alone"])

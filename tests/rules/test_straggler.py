@@ -142,13 +142,13 @@ def test_one_slow_step_makes_no_straggler():
 def test_a_slow_network_stays_communication():
     result = analyze(simulate_ranks(small(exchange=[Collective(12 * MS)]), 4))
     assert (result.verdict.bound, check(result).status) == ("communication", "passed")
-    assert "Waiting for a later rank is only" in result.verdict.text
+    assert "Waiting for a later rank takes only" in result.verdict.text
 
 
 def test_without_the_late_rank_the_wait_for_it_is_not_called_transfer():
     result = analyze(simulate_ranks(small(), 4, 0, Straggler(3, "kernels", 1.6))[:3])
     assert check(result).status == "skipped"
-    assert "may be waiting for a rank that is not seen" in result.verdict.text
+    assert "may also be waiting for one whose trace is missing" in result.verdict.text
 
 
 def test_is_skipped_with_a_reason_where_it_cannot_tell():

@@ -52,13 +52,16 @@ def test_the_what_if_for_16_bits_has_its_caution_wherever_it_is_printed():
     terminal = Console(width=200, record=True)
     print_report(result, terminal)
     for output in (terminal.export_text(), result.to_markdown(), result.to_html(), str(result.to_dict()["what_if"])):
-        assert "in place of TF32" in output and "16 bits round the results" in output
+        assert "in place of TF32" in output and "16-bit math rounds more" in output
 
 
 def test_a_job_in_16_bits_is_not_told_to_mix_precision_nor_that_it_is_near_its_limit_without_a_rate():
     result = analyzed(layers(GEMM))
     assert (result.findings, check(result, "mixed-precision").status) == ((), "passed")
-    assert "91% is matrix work in 16 bits" in result.verdict.text and "near its limit" not in result.verdict.text
+    assert (
+        "atrix work in 16 bits or fewer takes 91%" in result.verdict.text
+        and "near its limit" not in result.verdict.text
+    )
 
 
 def test_on_ordinary_cores_one_of_the_two_precision_rules_leads():
@@ -153,7 +156,7 @@ def test_grids_that_grow_with_each_token_show_that_there_is_no_cache():
 @pytest.mark.parametrize(
     "kernels",
     [lambda step: decoder(1, 1000 + step), lambda step: decoder(1000, 1000), lambda step: decoder(1000 + step**2, 9)],
-    ids=["a cache", "one length", "batches sorted by length"],
+    ids=["a cache", "a fixed length", "batches sorted by length"],
 )
 def test_near_misses_of_the_cache(kernels):
     assert check(analyzed(kernels), "no-kv-cache").status == "passed"

@@ -86,7 +86,7 @@ def test_an_allocator_that_gives_memory_back_in_a_table(tmp_path):
         return finding(printed_table(tmp_path / "table.txt", *rows), "allocator-retries")
 
     frees = found(("cudaFree", 400, 80, 0), ("cudaMalloc", 420, 20, 0))
-    assert "400 blocks" in frees.summary and "empty_cache()" in frees.summary and frees.saving.high == 0
+    assert "400 cached blocks" in frees.summary and "empty_cache()" in frees.summary and frees.saving.high == 0
     assert not found(("cudaFree", 4, 900, 0))
     assert not found(("cudaFree", 400, 2, 0))
 

@@ -70,19 +70,19 @@ def compiling(in_steps, range_name=None, then="cuModuleLoadData", framework="pyt
 )
 def test_compiling_in_every_step(range_name, framework, basis, advised):
     found = leads(compiling(range(12), range_name, framework=framework), compiling(()), "recompilation")
-    assert "anew" in found.summary and found.basis == basis and "host-stall" in under(found)
+    assert "compiles again" in found.summary and found.basis == basis and "host-stall" in under(found)
     assert "compiles" in analyzed(compiling(range(12), range_name, framework=framework)).verdict.text
     assert advised in f"{found.advice[0].text} {found.advice[0].code}"
 
 
 def test_compiling_now_and_then_recurs():
     found = analyzed(compiling([5, 9], DYNAMO)).findings[0]
-    assert found.rule == "recompilation" and "anew, in 2 of" in found.summary
+    assert found.rule == "recompilation" and "again, in 2 of" in found.summary
 
 
 def test_compiling_in_the_first_steps_does_not_recur():
     result = analyzed(compiling(range(3), DYNAMO))
-    assert not any("anew" in it.summary for phase in result.phases for it in phase.findings)
+    assert not any("compiles again" in it.summary for phase in result.phases for it in phase.findings)
 
 
 def test_a_pause_before_a_library_loads_its_kernels_is_no_compiling():
@@ -170,10 +170,10 @@ def searching(in_steps, rivals=RIVALS, waits=True, after=(RELU, 20)):
 def test_a_search_in_every_step(waits):
     job = searching(range(12), waits=waits)
     found = leads(job, searching(()), "conv-autotuning")
-    assert found.evidence["Timed kernels"] == "20 launches a step" and "comes back" in found.summary
+    assert found.evidence["Timed kernels"] == "20 launches a step" and "The search runs in" in found.summary
     assert found.advice[0].code == "torch.backends.cudnn.benchmark = False"
     verdict = analyzed(job).verdict.text
-    assert "near its limit" not in verdict and "only to time rival" in verdict
+    assert "near its limit" not in verdict and "trial runs of convolution algorithms" in verdict
 
 
 def test_a_search_in_the_warm_up_and_a_benchmark_of_one_kernel_are_quiet():
@@ -487,7 +487,10 @@ def test_time_slices_in_a_summary():
 
 # ---- repeated-casts
 
-CAST = "void at::native::vectorized_elementwise_kernel<4, at::native::float16_copy_kernel_cuda(at::TensorIteratorBase&)::{lambda(float)#1}>(int)"  # noqa: E501
+CAST = (
+    "void at::native::vectorized_elementwise_kernel<4, "
+    "at::native::float16_copy_kernel_cuda(at::TensorIteratorBase&)::{lambda(float)#1}>(int)"
+)
 
 
 def casting(weights=True, trains=False):

@@ -13,6 +13,8 @@ class Tools:
     dnn: str  # the library of convolutions
     loader: str  # the library that decodes and augments on the GPU
     link: str  # between GPUs
+    multiprocessor: str  # what runs a block of threads; its plural ends in "s"
+    matrix_cores: str  # the units for matrix multiplies, in the plural
     ranges: str
     smi: str  # the status program; the next six are commands for it
     watch_load: str

@@ -208,9 +208,9 @@ def _streams(ops: Ops, wanted: Mask) -> Iterator[Ints]:
 def _skew_notice(count: int, worst_ns: int) -> Notice:
     return Notice(
         "clock-skew",
-        f"The host and GPU clocks disagree by up to {units.duration(worst_ns)} "
-        f"({units.plural(count, 'operation')} out of order with their API calls). GPU times hold, but for the "
-        "processes affected the cause of idle time is unknown, and savings are estimated from exposed time.",
+        f"The host and GPU clocks disagree by up to {units.duration(worst_ns)} ({units.plural(count, 'operation')} "
+        "out of order with their API calls). GPU times are still right. In the affected processes, the cause of idle "
+        "time is unknown and savings are rougher estimates.",
         count,
     )
 
@@ -228,8 +228,9 @@ def _lost_notice(count: int, launches: int) -> Notice:
 def _mostly_lost_notice(skipped: int, recorded: int) -> Notice:
     return Notice(
         "mostly-lost",
-        f"The capture holds {units.plural(recorded, 'API call')}, but their numbering skips {skipped:,} more. Nearly "
-        "all records were lost, so its times and totals do not describe the program.",
+        f"The capture holds {units.plural(recorded, 'API call')}, but their correlation ids show that {skipped:,} "
+        "more are missing. Nearly all records were lost, so the capture's times and totals do not describe the "
+        "program.",
         skipped,
         lossy=True,
     )
@@ -250,7 +251,8 @@ def _durations_notice(ops: Ops, faults: Faults) -> Notice:
     return Notice(
         "impossible-durations",
         f"{units.plural(count, 'operation')} ran far past later work on the same stream, or before being launched, "
-        f"which cannot happen. The diagnosis leaves that time out; the totals keep the extra {units.duration(excess)}.",
+        "which cannot happen. The diagnosis leaves that time out, but the totals still include the extra "
+        f"{units.duration(excess)}.",
         count,
     )
 
@@ -262,9 +264,8 @@ def _hidden_graphs(ops: Ops) -> list[Notice]:
     share = ops.duration[graphs].sum() / max(1, ops.duration[ops.is_compute].sum())
     launches = units.plural(count, "CUDA graph launch", "CUDA graph launches")
     text = (
-        f"{units.percent(share)} of compute time is inside {launches} "
-        "whose kernels were not recorded. It counts as busy, but kernel checks cannot see into it. "
-        f"Record with `{record_command()}`, which traces them."
+        f"{units.percent(share)} of compute time is inside {launches} whose kernels were not recorded. That time "
+        f"counts as busy, but its kernels cannot be checked. To see them, run `{record_command()}`."
     )
     return [Notice("hidden-graphs", text, count, limits_trust=bool(share > 0.05))]
 

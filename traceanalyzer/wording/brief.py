@@ -25,7 +25,7 @@ _LARGE_PART = 0.1  # is listed even if the line must wrap
 
 
 def findings(result: Report) -> list[tuple[Finding, str]]:
-    """List the findings to print, each with what its saving is a part of. That of the largest loss comes first."""
+    """List the findings to print, each with the unit of its saving. The phase with the largest loss comes first."""
     own = [(finding, result.unit) for finding in result.findings]
     lead = result.lead
     if not lead or not lead.findings:
@@ -34,13 +34,13 @@ def findings(result: Report) -> list[tuple[Finding, str]]:
 
 
 def in_full(result: Report) -> int:
-    """How many findings get more than a heading: the first, and those after it that are not low."""
+    """Count the findings that get more than a heading: the first, and the next ones unless they are low."""
     later = findings(result)[1:_MOST_IN_FULL]
     return max((place for place, (finding, _) in enumerate(later, 2) if finding.severity != "low"), default=1)
 
 
 def side_phases(result: Report) -> list[str]:
-    """Return a line for each other phase that matters. The one that leads has had its say, so it gets only its size."""
+    """Return a line for each other phase that matters. The verdict covers the leading one, so give only its size."""
     return [phase.heading if phase is result.lead else phrases.side_phase(phase) for phase in result.side_phases]
 
 
@@ -72,7 +72,7 @@ def plan(result: Report, explained: int, most_steps: int | None = None) -> str:
 
 
 def what_if(result: Report) -> str:
-    """Those that neither the verdict nor a finding answers. Nobody looks for a loader's gain where there is none."""
+    """Word the what-ifs that neither the verdict nor a finding answers. Leave out a faster loader that gains little."""
     of_what = f" of {result.scope.unit}" if result.side_phases else ""  # after their lines, it would read as of all
     return "; ".join(
         f"{entry.title[0].lower()}{entry.title[1:]} saves {phrases.gain(entry.saving)}{of_what}"
@@ -94,6 +94,6 @@ def _is_obvious(faster_gpu: Saving) -> bool:
 
 
 def capture_hint(result: Report) -> str | None:
-    """Nothing where the next step is a new recording already."""
+    """Say how to record more detail, unless the verdict already asks for a new recording."""
     records_again = result.verdict.next_step and result.verdict.bound in ("host", "unknown")
     return None if records_again else regions.capture_hint(result.scope)

@@ -6,13 +6,19 @@ from traceanalyzer.trace import Notice
 from traceanalyzer.units import duration, percent, plural
 
 _TEXTS = {
-    "few-steps": "Only {steps}, too few to tell the usual from the accidental. Record at least ten.",
-    "long-pause": "Step {step} holds a pause of {time}, as for a checkpoint or a new epoch. It is set apart; if it "
-    "recurs, it costs more than the steps show.",
-    "profiler-overhead": "The profiler itself left the GPU idle for {share} of {unit}. Without it the job is that "
-    "much faster.",
-    "shared-device": "{count} processes use device {device}. If that is one physical GPU, each one's idle time "
-    "includes the others' work.",
+    "few-steps": "The capture has only {steps}, which may not be typical. Record at least ten.",
+    "long-pause": (
+        "Step {step} has a pause of {time}, as for a checkpoint or a new epoch. The step time leaves that step out. "
+        "If such pauses recur, the job is slower than the step time suggests."
+    ),
+    "profiler-overhead": (
+        "The profiler itself left the GPU idle for {share} of {unit}. Without the profiler, the job is that much "
+        "faster."
+    ),
+    "shared-device": (
+        "{count} processes use device {device}. If that is one physical GPU, each process's idle time includes the "
+        "work of the others."
+    ),
 }
 
 

@@ -11,13 +11,14 @@ from traceanalyzer.engine.outcomes import Passed, Skipped
 from traceanalyzer.measure.ledger.stretch import Obstacle
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.trace import Notice
+from traceanalyzer.wording.amounts import at_most
 
 OBSTACLES = {
     Obstacle.NO_CALLS: "the trace has no launch calls",
     Obstacle.CLOCK_SKEW: "the host and GPU clocks disagree",
     Obstacle.MISSING_LAUNCHES: "launch calls are missing",
     Obstacle.LOST_RECORDS: "GPU records were lost",
-    Obstacle.TOO_LONG: "too many operations pass without a repeating step",
+    Obstacle.TOO_LONG: "the trace has too many operations and no repeating step",
 }
 _LACKS = {
     Lack.COPIES_NOT_LISTED: Skipped("this report lists no copies", NSYS_STATS),
@@ -26,7 +27,7 @@ _LACKS = {
     Lack.HIDDEN_IN_GRAPHS: Skipped("the kernels are hidden inside graphs", RECORD),
     Lack.NO_TIMESTAMPS: Skipped("a summary has no timestamps", RECORD),
     Lack.REPLAYED: Skipped(
-        "the profiler replayed kernels to collect metrics, so the timeline is not the program's", RECORD
+        "the profiler replayed kernels to collect metrics, so the timeline does not show a normal run", RECORD
     ),
     Lack.CHOSEN_KERNELS: Skipped("Nsight Compute measures single kernels, and not the whole job", RECORD),
     Lack.MOSTLY_LOST: Skipped("nearly all records were lost"),
@@ -49,12 +50,12 @@ class Check:
 
 
 def skipped_for(scope: Scope, lack: Lack | Obstacle) -> Skipped:
-    """What a scope lacks, with the command that would record it."""
+    """Say what a scope lacks, and give the command that would record it."""
     if isinstance(lack, Obstacle):
         return Skipped(OBSTACLES[lack], RECORD)
     if lack is Lack.COARSE_CLOCK:
         tick = units.duration(scope.trace.capture.resolution_ns)
-        return Skipped(f"timestamps come in steps of {tick}, too coarse for gaps", RECORD)
+        return Skipped(f"timestamps have a resolution of {tick}, too coarse to measure gaps", RECORD)
     return _LACKS[lack]
 
 
@@ -68,10 +69,10 @@ def _reason(run: RuleRun, outcome: Finding | Passed | Skipped | str | None) -> s
     if run.fate in _FATES:
         return _FATES[run.fate]
     if run.fate is Fate.RELATED:
-        return f"the same lost time as {run.lead}"
+        return f"it describes the same lost time as {run.lead}"
     if isinstance(outcome, Finding):
         if run.fate is Fate.MINOR:
-            return f"present, but a fix would save {units.percent(outcome.saving.high)} at most"
+            return f"present, but a fix would save {at_most(outcome.saving.high)}"
         return outcome.summary
     return outcome.reason if isinstance(outcome, Passed | Skipped) else str(outcome)
 

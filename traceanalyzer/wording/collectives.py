@@ -35,7 +35,7 @@ def parallelism_name(row: CollectiveRow) -> str | None:
 def message_size(row: CollectiveRow) -> str | None:
     if row.bytes is not None:
         return size(row.bytes)
-    return None if row.rank_bytes is None else f"{size(row.rank_bytes)} a rank"
+    return None if row.rank_bytes is None else f"{size(row.rank_bytes)} per rank"
 
 
 def bus_rate(row: CollectiveRow) -> str | None:
@@ -46,7 +46,7 @@ def bus_rate(row: CollectiveRow) -> str | None:
 
 
 def describe_collectives(rows: Sequence[CollectiveRow]) -> str:
-    """The kinds that take the most time, each with its count and the size and rate of its costliest calls."""
+    """Describe the kinds of collective that take the most time: their count, and the costliest calls' size and rate."""
     by_kind: dict[str, list[CollectiveRow]] = {}
     for row in rows:
         if row.calls_per_step != 0:
@@ -67,12 +67,14 @@ def _of_one_kind(rows: list[CollectiveRow]) -> str:
 
 
 def collectives_line(report: Report) -> str | None:
-    """One sentence, where the communication is worth it."""
+    """Describe the communication in one line. Returns None if it takes too little time to matter."""
     rows, span_ns = report.collectives, sum(device.span_ns for device in report.devices if device.judged)
     total_ns = sum(row.total_ns for row in rows)
     if not span_ns or total_ns < _WORTH_A_LINE * span_ns or not (kinds := describe_collectives(rows)):
         return None
     hidden = sum(row.hidden_ns or 0 for row in rows) / total_ns
     return f"{kinds}. " + (
-        f"Compute hides {percent(hidden)} of it all." if hidden >= _WORTH_A_LINE else "None is hidden."
+        f"Compute overlaps {percent(hidden)} of this time."
+        if hidden >= _WORTH_A_LINE
+        else "Compute overlaps almost none."
     )

@@ -40,7 +40,7 @@ def handing_back(scope: Scope) -> str:
     if scope.trace.is_kernel_report:
         return advice(f"Run this, then `traceanalyze {NCU_OUTPUT}`.", to_sender=f"Run this, then upload {NCU_OUTPUT}.")
     return advice(
-        f"Run this, then `traceanalyze THIS_TRACE {NCU_OUTPUT}` to price each fix for the whole job.",
+        f"Run this, then `traceanalyze THIS_TRACE {NCU_OUTPUT}` to see what each fix saves the whole job.",
         to_sender=f"Run this, then upload {NCU_OUTPUT} and this trace in one zip file.",
     )
 
@@ -74,7 +74,7 @@ def _word(name: str) -> str | None:
 
 
 def _window(scope: Scope, kernels: list[LeadingKernel], words: list[str]) -> tuple[int, int]:
-    """Return how many launches that match the words to skip, and how many to profile, to meet each kernel's shape.
+    """Return how many launches that match the words to skip, and how many to profile, to reach each kernel's shape.
 
     Counters are joined by launch shape, so the first launches will not do where the shape changes from one to the next.
     """

@@ -5,12 +5,14 @@ from traceanalyzer.engine.limits import HardwareLimit, Part
 from traceanalyzer.measure.scope import Scope
 
 _LIMITS = {
-    Part.BANDWIDTH: "Memory bandwidth sets the pace, at {share} of its peak, so look for ways to move fewer bytes.",
-    Part.TENSOR_CORES: "The tensor cores set the pace, active for {share} of the time, so tuning has little to gain.",
-    Part.INACTIVE_SMS: "Yet its multiprocessors (SMs) are only {share} active while kernels run: most of it is unused.",
+    Part.BANDWIDTH: "Memory bandwidth is the limit, at {share} of its peak, so look for ways to move fewer bytes.",
+    Part.TENSOR_CORES: (
+        "The tensor cores are the limit: they are active for {share} of the time, so tuning has little to gain."
+    ),
+    Part.INACTIVE_SMS: "Yet most of the GPU is unused: its multiprocessors (SMs) are {share} active while kernels run.",
 }
 _COUNTED = {
-    "tensors": "That counts PyTorch's tensors; the faint area is what its allocator has reserved.",
+    "tensors": "That counts PyTorch's tensors; the faint area is the memory that PyTorch's allocator has reserved.",
     "cuda": "That counts what was allocated on the GPU during the capture, a framework's unused cache included.",
 }
 
@@ -40,5 +42,5 @@ def _peak(scope: Scope) -> str | None:
     of_capacity = f" of {units.size(memory.capacity_bytes)}" if memory.capacity_bytes else ""
     return (
         f"GPU memory peaks at {units.size(memory.peak_bytes)}{of_capacity}. {_COUNTED[memory.counts]} "
-        "The lane follows the host, which may run ahead of the GPU."
+        "Allocations are drawn when the host makes them, which may be ahead of the GPU's work."
     )

@@ -53,7 +53,9 @@ def _about(main: Judgement) -> FollowUp | None:
     found = found or _kernel(scope, findings[0].kernels if findings else (), isinstance(main.limit, KernelReport))
     if found or not scope.has_steps:
         return found
-    return FollowUp("What makes up a usual step?", "explain", ("--step", str(scope.steps.number[scope.steps.typical])))
+    return FollowUp(
+        "Where does a typical step's time go?", "explain", ("--step", str(scope.steps.number[scope.steps.typical]))
+    )
 
 
 def _slow_step(scope: Scope, findings: tuple[Finding, ...]) -> FollowUp | None:
@@ -86,7 +88,7 @@ def _place(finding: Finding) -> FollowUp | None:
     for place in finding.where:
         if place.kind != "operator" and place.share >= _MOST_OF_FINDING and _can_be_typed(place.name):
             noun = "function" if place.kind == "line" else place.kind
-            return FollowUp(f"What makes up that {noun}?", "explain", ("--region", place.name))
+            return FollowUp(f"Where does that {noun}'s time go?", "explain", ("--region", place.name))
     return None
 
 
@@ -96,7 +98,7 @@ def _kernel(scope: Scope, of_finding: tuple[KernelShare, ...], ran_alone: bool) 
         if kernel.share < _LEADING_KERNEL or not _can_be_typed(kernel.short_name):
             continue
         if of_finding or ran_alone or not scope.device:
-            return FollowUp("What is known of the leading kernel?", "explain", ("--kernel", kernel.short_name))
+            return FollowUp("What is known about the top kernel?", "explain", ("--kernel", kernel.short_name))
         options = "--kernel", kernel.short_name, "--speedup", "2"
         return FollowUp("Is the largest kernel worth tuning?", "what-if", options)
     return None

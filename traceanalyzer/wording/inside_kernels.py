@@ -7,18 +7,19 @@ from traceanalyzer.measure.kernels import headroom
 from traceanalyzer.measure.kernels.launches import START_AND_END_NS, Launches
 from traceanalyzer.measure.kernels.readings import SHARES, KernelChange, Move
 from traceanalyzer.units import duration, percent
+from traceanalyzer.wording.amounts import only
 
 LABELS = {
-    "threads": "threads a block",
+    "threads": "threads per block",
     "blocks": "blocks",
-    "registers": "registers a thread",
-    "shared_bytes": "shared bytes a block",
+    "registers": "registers per thread",
+    "shared_bytes": "shared bytes per block",
     "occupancy": "occupancy",
     "achieved_occupancy": "achieved occupancy",
     "wasted_sectors": "sectors wasted",
     "wasted_wavefronts": "wavefronts lost to bank conflicts",
     "spills": "spill instructions",
-    "active_threads": "active threads a warp",
+    "active_threads": "active threads per warp",
     "instructions": "instructions",
     "compute": "SMs busy",
     "fp64": "fp64 pipeline busy",
@@ -52,21 +53,22 @@ def limit_clause(launches: Launches) -> str | None:
     if launches.limit == "latency":
         if counters.duration_ns < _TOO_BRIEF_NS:
             return (
-                f"runs for only {duration(counters.duration_ns)}, much of which any launch takes, so only fewer and "
-                "larger launches help"
+                f"runs for only {duration(counters.duration_ns)}, much of it launch overhead, so only fewer and "
+                "larger launches would help"
             )
+        of_peak = "of peak compute or memory throughput"
         if (caches := headroom.caches_busy(counters)) >= headroom.SATURATED:
-            return f"mostly waits: it reaches {busiest} of the GPU's peak, but keeps one cache {percent(caches)} busy"
-        return f"mostly waits: it reaches only {busiest} of the GPU's peak in memory or arithmetic"
+            return f"is limited by latency: it reaches {busiest} {of_peak}, though one cache is {percent(caches)} busy"
+        return f"is limited by latency: it reaches {only(launches.of_peak or 0)} {of_peak}"
     if launches.limit == "compute":
         in_doubles = (counters.fp64 or 0) >= 0.9 * (counters.compute or 0)
-        return f"is limited by {'fp64 arithmetic' if in_doubles else 'its instructions'}, at {busiest} of the peak"
+        return f"is limited by {'fp64 arithmetic' if in_doubles else 'compute'}, at {busiest} of peak throughput"
     if counters.dram is None:
-        return f"is limited by memory, at {busiest} of the peak"
+        return f"is limited by memory, at {busiest} of peak throughput"
     if counters.dram >= headroom.SATURATED:
-        return f"is at the limit of DRAM, with {percent(counters.dram)} of its bandwidth, so only fewer bytes help"
+        return f"uses {percent(counters.dram)} of the DRAM bandwidth, so only moving fewer bytes would help"
     if counters.dram >= (counters.memory or 0):
-        return f"is limited by DRAM, at {busiest} of its bandwidth"
+        return f"is limited by DRAM, at {busiest} of peak bandwidth"
     return f"is limited by the caches, which are {busiest} busy while DRAM is at {percent(counters.dram)}"
 
 
@@ -122,5 +124,5 @@ def _counter_change(change: KernelChange) -> CounterChange:
         baseline_limit=old.launches.limit if old.launches else None,
         candidate_limit=new.launches.limit if new.launches else None,
         moves=change.moves,
-        title=title if change.moves else f"{title} (none moved)",
+        title=title if change.moves else f"{title} (no counter moved)",
     )

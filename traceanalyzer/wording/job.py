@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from traceanalyzer.measure.job.facts import SIMILAR_STEP_RATIO, Unmatched
 from traceanalyzer.measure.timeline.steps import MIN_STEPS
 from traceanalyzer.units import duration, listed, percent, plural
+from traceanalyzer.wording.amounts import only
 
 if TYPE_CHECKING:
     from traceanalyzer.measure.job.facts import Job, Pipeline, Rank, Stage, Straggler, WaitFor
@@ -47,11 +48,12 @@ _LISTED_NAMES = 3
 _LISTED_NUMBERS = 8
 _UNEVEN = 0.05  # a judgement: ranks whose kernel times differ by less compute for "about" the same time
 _NEARLY_ALL_MATCHED = 0.2  # of the communication, at most, in exchanges whose waiting is unknown
+_NO_WAITING = 0.001  # of the step; a smaller share is not worth a figure
 _NO_NETWORK = "looks like communication, but a faster network would not shorten it."
 
 
 def with_reason(job: Job) -> Job:
-    """The job with `unmatched` filled in: why its waiting is unknown, as a clause."""
+    """Return the job with `unmatched` filled in: a clause that says why the waiting between ranks is unknown."""
     return replace(job, unmatched=_UNMATCHED[job.obstacle]) if job.obstacle else job
 
 
@@ -86,15 +88,17 @@ def because(straggler: Straggler) -> str:
 def job_lines(job: Job) -> list[str]:
     """A few sentences: what was judged, how communication divides, and who is late."""
     of = f" of {job.world_size:,}" if job.world_size and job.world_size != len(job.ranks) else ""
-    role = "a typical one" if job.waiting else "which has the most work"
+    role = "a typical rank" if job.waiting else "which has the most work"
     count = f"{len(job.ranks):,}{of} ranks" if of else plural(len(job.ranks), "rank")
-    lines = [f"{count}. Times and findings are those of {job.judged.name}, {role}; totals cover all."]
+    lines = [f"{count}. Times and findings are for {job.judged.name}, {role}; totals cover all ranks."]
     if not (waiting := job.waiting):
         return [*lines, *_spread(job), f"Waiting between ranks is unknown: {job.unmatched}."]
     unit, whole = "each step" if job.judged.steps else "the capture", max(waiting.step_ns, 1)
     parts = {
         "waiting for later ranks": waiting.waiting_ns,
-        "transfer" if waiting.complete else "transfer (or waiting for ranks that are not seen)": waiting.transfer_ns,
+        "transfer"
+        if waiting.complete
+        else "transfer (or waiting for ranks whose traces are missing)": waiting.transfer_ns,
         "unknown": waiting.unknown_ns,
     }
     split = listed([f"{percent(ns / whole)} {label}" for label, ns in parts.items() if ns or label != "unknown"])
@@ -110,13 +114,13 @@ def job_lines(job: Job) -> list[str]:
     elif waiting.steps < MIN_STEPS and job.waits_for and not job.pipeline:
         lines.append(_longest_wait(job.waits_for[0]))
     elif waiting.steps >= MIN_STEPS and not job.pipeline:
-        lines.append("No one rank stands out as late." if waiting.complete else "None of these stands out as late.")
+        lines.append(f"{'No single rank' if waiting.complete else 'None of these ranks'} stands out as late.")
     return lines
 
 
 def _stages(pipeline: Pipeline) -> str:
     batches = f" and {plural(pipeline.micro_batches, 'micro-batch', 'micro-batches')}" if pipeline.micro_batches else ""
-    return f"They are a pipeline of {len(pipeline.stages)} stages{batches}."
+    return f"The ranks form a pipeline of {len(pipeline.stages)} stages{batches}."
 
 
 def stage_ranks(job: Job, stage: Stage) -> str:
@@ -148,9 +152,9 @@ def _spread(job: Job) -> list[str]:
         return []
     per = " a step" if job.judged.steps else ""
     if times[-1] <= (1 + _UNEVEN) * times[0]:
-        return [f"Each computes for about {duration(times[len(times) // 2])}{per}."]
+        return [f"Each rank computes for about {duration(times[len(times) // 2])}{per}."]
     most = max(job.ranks, key=lambda rank: rank.causes["kernels"])
-    return [f"They compute for between {duration(times[0])} and {duration(times[-1])}{per}, {most.name} the longest."]
+    return [f"The ranks compute for {duration(times[0])} to {duration(times[-1])}{per}; {most.name} takes the longest."]
 
 
 def uneven_ranks(waits: RankWaits, unit: str) -> list[str]:
@@ -161,7 +165,7 @@ def uneven_ranks(waits: RankWaits, unit: str) -> list[str]:
         return _bubble(waits, waits.job.pipeline, unit)
     if late:
         several = len(late.ranks) > 1
-        subject = f"{opening(late.ranks[0])} is the latest" if several else "It is late"
+        subject = f"{opening(late.ranks[0])} is the latest" if several else f"{opening(late.ranks[0])} is late"
         link = " because" if late.cause in _BECAUSE and late.cause != "other" else ":"
         return [
             f"The job is limited by {late_ranks(waits.job, late)}: the other ranks wait for "
@@ -176,23 +180,23 @@ def uneven_ranks(waits: RankWaits, unit: str) -> list[str]:
         return [
             f"The ranks wait for one another{whom}: of {duration(waiting.communication_ns)} in communication, "
             f"{duration(waiting.waiting_ns)} is waiting, which is {share}.",
-            f"That {_NO_NETWORK}",
+            f"The waiting {_NO_NETWORK}",
             "Too few steps were recorded to tell whether one rank is always late.",
         ]
     if waiting.point_to_point:
-        return [f"{spent} in sends and receives, as stages of a pipeline do.", "No one rank is late."]
+        return [f"{spent} in sends and receives, as stages of a pipeline do.", "No single rank is late."]
     sentences = [
         "The job is limited by uneven steps.",
-        f"{spent}, and the last to arrive changes.",
-        f"That {_NO_NETWORK}",
+        f"{spent}, and which rank arrives last changes from step to step.",
+        f"The waiting {_NO_NETWORK}",
     ]
     return [*sentences, _what_varies(waiting.cause)] if waiting.cause else sentences
 
 
 def _bubble(waits: RankWaits, pipeline: Pipeline, unit: str) -> list[str]:
     return [
-        f"The job is limited by its pipeline's bubble: a stage waits for the others for {percent(waits.bubble_share)} "
-        f"of {unit}.",
+        "The job is limited by its pipeline's bubble: the average stage waits for the others for "
+        f"{percent(waits.bubble_share)} of {unit}.",
         _slow_stage(waits.job, pipeline) if pipeline.is_uneven else "No rank is to blame.",
         f"The waiting {_NO_NETWORK}",
     ]
@@ -205,8 +209,11 @@ def waiting_within_communication(waits: RankWaits, unit: str) -> str:
         return f"The pipeline's bubble is {percent(waits.bubble_share)} of {unit}."
     whom = late_ranks(waits.job, late) if late else "a later rank"
     sure = waiting.complete and waiting.unknown_ns <= _NEARLY_ALL_MATCHED * waiting.communication_ns
-    unseen = "" if waiting.complete else "; the rest may be waiting for a rank that is not seen"
-    return f"Waiting for {whom} is {'only' if sure else 'at least'} {percent(waits.share)} of {unit}{unseen}."
+    unseen = "" if waiting.complete else " The ranks may also be waiting for one whose trace is missing."
+    if waits.share < _NO_WAITING:
+        return f"The traces show almost no waiting for {whom}.{unseen}"
+    amount = only(waits.share) if sure else f"at least {percent(waits.share)}"
+    return f"Waiting for {whom} takes {amount} of {unit}.{unseen}"
 
 
 def waiting_as_well(waits: RankWaits, unit: str) -> str:
@@ -217,7 +224,7 @@ def waiting_as_well(waits: RankWaits, unit: str) -> str:
 
 
 def _what_varies(cause: str) -> str:
-    return f"The ranks vary most in their {CAUSE_LABELS[cause]}."
+    return f"The ranks differ most in their {CAUSE_LABELS[cause]}."
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What the rules that look inside kernels share: each judges one kernel, and this makes one outcome of them all."""
+"""Runs a rule that judges one kernel at a time over the user's kernels, and merges the results into one outcome."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from traceanalyzer.trace.launch_shapes import LaunchShape
 from traceanalyzer.units import percent, plural
 from traceanalyzer.wording.counter_command import counter_command
 
-NEXT_LIMIT = "The gain depends on how near the kernel then comes to its next limit."
+NEXT_LIMIT = "The gain depends on how soon the fixed kernel hits its next bottleneck."
 
 _MOSTLY_MEASURED = 0.5  # of the time in the user's own kernels; with less, a check has not passed
 
@@ -82,7 +82,7 @@ def _problem(scope: Scope, flaws: Mapping[LeadingKernel, Flaw]) -> Problem:
     lead_share = sum(kernel.share for kernel in gains if kernel.code == lead.code)
     summary = f"{lead.short_name} takes {percent(lead_share)} of {scope.unit}. {flaw.description}"
     if others := len({kernel.code for kernel in gains} - {lead.code}):
-        summary += f" The saving includes {plural(others, 'more kernel')} like it."
+        summary += f" The saving includes {plural(others, 'more kernel')} with the same problem."
     rows, forecast = rows_of(scope, gains), forecast_of(scope, gains)
     return Problem(
         summary,

@@ -7,8 +7,8 @@ from traceanalyzer.engine.outcomes import Advice
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.trace import Kind, Memory
-from traceanalyzer.units import percent, plural
-from traceanalyzer.wording import shared_advice
+from traceanalyzer.units import plural
+from traceanalyzer.wording import amounts, shared_advice
 
 # Judgements.
 CPUS_FULL = 0.85  # with more load than this, another worker only takes time from the others
@@ -18,22 +18,22 @@ _MOSTLY = 0.5
 
 _BY_ACTIVITY = {
     "computing": Advice(
-        "The launching thread itself works on each batch, and waits for no worker. Move that work into a loader's "
-        "workers, or into a thread that fetches ahead."
+        "The thread that launches the kernels also prepares each batch. Move that work into a loader's workers, or "
+        "into a thread that prefetches."
     ),
     "likely_computing": Advice(
-        "The launching thread waits for no worker, so it likely works on each batch itself. Move that work into a "
-        "loader's workers, or into a thread that fetches ahead."
+        "The thread that launches the kernels waits for no worker, so it likely prepares each batch itself. Move that "
+        "work into a loader's workers, or into a thread that prefetches."
     ),
     "gil": Advice("Another Python thread holds the GIL. Prepare batches in processes, not in threads."),
 }
 _FASTER_STORAGE = "data to a local SSD, cache it in memory, or pack small files into large ones."
 _READS_ITSELF = Advice(
-    f"The launching thread reads the files itself. Copy the {_FASTER_STORAGE}",
+    f"The thread that launches the kernels also reads the files. Copy the {_FASTER_STORAGE}",
     unless="Reading from a pipe or a socket looks the same.",
 )
 _IS_INDEXED = "indexed = not isinstance(dataset, torch.utils.data.IterableDataset)"
-_CONFIRM = "Confirm it first by feeding one batch that is already on the GPU over and over."
+_CONFIRM = "To confirm the cause first, time the loop on one batch that is already on the GPU."
 
 
 def describe_cpus(scope: Scope) -> str:
@@ -49,7 +49,7 @@ def advice(scope: Scope, share: float) -> list[Advice]:
     main = host.main_activity(buckets.INPUT)
     load = host.cpu_load(buckets.INPUT)
     if load is not None and load >= CPUS_FULL:
-        return [_more_cpus(f"The job may use {describe_cpus(scope)}, and has none to spare."), *on_gpu]
+        return [_more_cpus(f"The job may use {describe_cpus(scope)}, and they are all busy."), *on_gpu]
     if main and main.kind == "receiving":
         return [_cheaper_handover(scope)]
     # A worker's batches come through a pipe, so beside workers a read need not be a file's.
@@ -61,7 +61,8 @@ def advice(scope: Scope, share: float) -> list[Advice]:
     if uses_dali:
         return [
             Advice(
-                "DALI is late, likely in reading or decoding on the CPU. Give it more threads and a deeper queue.",
+                "DALI cannot keep up, likely in reading or decoding on the CPU. Give it more threads and a deeper "
+                "queue.",
                 "pipe = my_pipeline(..., num_threads=N, prefetch_queue_depth=D)  # twice what they are now",
                 _unless(scope),
             )
@@ -84,26 +85,26 @@ def _on_the_gpu(scope: Scope) -> Advice:
 
 def _more_cpus(reason: str) -> Advice:
     return Advice(
-        f"{reason} More workers will not help until it has more CPUs, so ask for those.",
+        f"{reason} More workers will not help until the job has more CPUs, so request more.",
         "srun --cpus-per-task=N ...  # or raise the limit that taskset or the container sets",
     )
 
 
 def _idle_workers(load: float) -> Advice:
     return Advice(
-        f"The workers use only {percent(load)} of a CPU each. If other jobs or a container's quota hold them back, ask "
-        f"for more CPUs. Otherwise they wait for storage: copy the {_FASTER_STORAGE}",
+        f"The workers each use {amounts.only(load)} of a CPU's time. If other jobs or a container's quota hold them "
+        f"back, ask for more CPUs. Otherwise they wait for storage: copy the {_FASTER_STORAGE}",
         "top  # during the run: a worker in state R wants a CPU, and one in D or S waits for data",
         "Workers that are starting up look the same.",
     )
 
 
 def _cheaper_handover(scope: Scope) -> Advice:
-    text = "Each tensor of a batch is handed over by itself, so have collate_fn return few, large tensors."
+    text = "The workers pass each tensor of a batch separately, so have collate_fn return few, large tensors."
     if not _is_pageable(scope):
         return Advice(text)
     return Advice(
-        f"Pin the batches, which has a background thread take them over from the workers. {text}",
+        f"Pin the batches, so that a background thread receives them from the workers. {text}",
         "loader = DataLoader(dataset, ..., pin_memory=True)",
     )
 
@@ -114,17 +115,17 @@ def _is_pageable(scope: Scope) -> bool:
 
 
 def _unless(scope: Scope) -> str:
-    """What the trace leaves open, and how to settle it."""
+    """Say what the trace leaves open about the loader, and how to find out."""
     host, doubts = scope.host, []
     if not host.input_is_shown:
-        doubts.append("Only the timing says that these pauses are the loader's.")
+        doubts.append("Only their timing suggests that the loader causes these pauses.")
         if not scope.stack.trains:
             doubts.append("A server that waits for requests is idle by design.")
     if host.cpu_load(buckets.INPUT) is None:
         doubts.append("This does not help if the CPUs are full or storage is the limit.")
         # Where the input is not shown, the summary says so. Only our recorder takes the CPU's load.
         if host.input_is_shown and not len(scope.trace.os_calls) and not scope.stack.tools.recorder:
-            doubts.append(f"`{scope.stack.tools.record()}` would tell.")
+            doubts.append(f"To check the CPUs, run `{scope.stack.tools.record()}`.")
     return " ".join([*doubts, _CONFIRM])
 
 
@@ -164,22 +165,25 @@ def _more_workers(scope: Scope, share: float) -> tuple[str, str]:
     if not workers:
         return "Load batches in more worker processes, up to one for each CPU that the job may use.", code
     cpus = (
-        f" The job has only {describe_cpus(scope)}, so ask for more of those too."
+        f" The job has only {describe_cpus(scope)}, so request more CPUs too."
         if scope.host.cpus and possible < wanted
         else ""
     )
     if not workers.count:
-        return f"The loader has no workers, so the GPU waits for each batch. Load them in worker processes.{cpus}", code
+        return (
+            f"The loader has no workers, so the GPU waits for each batch. Load the batches in worker processes.{cpus}",
+            code,
+        )
     if workers.inferred:
         limit = (
             f"The stalls recur every {workers.count} steps, so the loader likely has at least {workers.count} workers"
         )
-        return f"{limit}, all at their limit. Add more than it has now, if the job has CPUs to spare.", code
-    return f"The loader has {plural(workers.count, 'worker')} and cannot keep up. Add more.{cpus}", code
+        return f"{limit}, all fully busy. Add workers if the job has CPUs to spare.", code
+    return f"The loader has {plural(workers.count, 'worker')} and cannot keep up. Add workers.{cpus}", code
 
 
 def _workers_needed(now: int, share: float) -> int:
-    """A power of two that would deliver batches as fast as the GPU takes them."""
+    """Return how many workers, as a power of two, would deliver batches as fast as the GPU takes them."""
     # Workers load during the whole step; the launching thread only during the stall.
     needed = (now or share) / max(1 - share, 1 / MOST_NEW_WORKERS)
     wanted = max(2 ** round(math.log2(max(needed, _FEWEST_WORKERS))), 2 * now)

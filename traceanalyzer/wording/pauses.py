@@ -37,18 +37,18 @@ _WORDS = {
     ),
     Cause.VIDEO: _Words(
         "the host waits for video to be decoded or encoded",
-        "The video codec sets the pace",
+        "The GPU waits for the video codec",
         "process videos in parallel",
     ),
     Cause.DRAWING: _Words("the host draws or waits for the display", "The kernels wait for drawing", "draw less often"),
     Cause.MPI: _Words("the host is in MPI calls", "The GPU waits for MPI", "overlap MPI with the kernels"),
     Cause.PREPARING: _Words(
-        "the host prepares the data that it then uploads",
+        "the host prepares data to copy to the GPU",
         "The GPU waits while the host prepares its data",
         "prepare the data sooner or on the GPU",
     ),
     Cause.RESULTS: _Words(
-        "the host saves or processes what it has downloaded",
+        "the host saves or processes results from the GPU",
         "The GPU waits while the host handles results",
         "handle the results in the background",
     ),
@@ -56,15 +56,15 @@ _WORDS = {
 
 _ADVICE = {
     Cause.SAVING: Advice(
-        "Write less often, to a local disk, or hand the data to a thread that writes it while the GPU goes on.",
+        "Write less often, to a local disk, or hand the data to a thread that writes it while the GPU keeps working.",
         unless="Saving less often loses more work in a crash.",
         caution=shared_advice.COPY_FOR_THREAD,
     ),
     Cause.CPU_OPTIMIZER: Advice(
         "Keep the optimizer on the GPU if its state fits there, sharded over the ranks or in 8 bits. "
         "Otherwise accumulate more gradients for each update, and give the job more CPUs.",
-        unless="Offloading is the price of a model that fits in no other way.",
-        caution="An 8-bit state and more gradients for each update both change the training. Sharding does not.",
+        unless="Offloading has to stay if the model fits in no other way.",
+        caution="An 8-bit optimizer state and more gradient accumulation both change the training. Sharding does not.",
     ),
     Cause.CPU_LAYERS: Advice("Run all of the model's layers on the GPU, if they fit."),
     Cause.ROUND_TRIP: Advice(
@@ -88,12 +88,13 @@ _ADVICE = {
     ),
     Cause.PREPARING: Advice(
         "Make the data on the GPU, make it once and reuse it, or prepare it in other threads while the GPU works.",
-        unless="In a benchmark, making test data is no part of what is timed.",
+        unless="In a benchmark, making the test data is usually not timed.",
         caution="Give each thread its own buffer and its own random numbers.",
     ),
     Cause.RESULTS: Advice(
-        "Reduce the results on the GPU, fetch them less often, or handle them in another thread while the GPU goes on.",
-        unless="The next launch may need the outcome.",
+        "Reduce the results on the GPU, fetch them less often, or handle them in another thread while the GPU keeps "
+        "working.",
+        unless="The next launch may depend on those results.",
         caution=shared_advice.COPY_FOR_THREAD,
     ),
 }
@@ -130,7 +131,9 @@ def grounds(why: Explanation) -> str | None:
     down, up = (copied * (copied >= BATCH_BYTES) for copied in (why.downloaded_bytes, why.uploaded_bytes))
     if why.shown or not (down or up):
         return None
-    parts = [f"follows a download of {size(down)}"] * bool(down) + [f"ends with an upload of {size(up)}"] * bool(up)
+    parts = [f"follows a copy of {size(down)} from the GPU"] * bool(down) + [
+        f"ends with a copy of {size(up)} to the GPU"
+    ] * bool(up)
     return f"A typical pause {' and '.join(parts)}."
 
 
@@ -140,6 +143,9 @@ def advice(scope: Scope, cause: Cause) -> Advice:
     if cause is Cause.SAVING and scope.framework == "pytorch" and scope.phase and scope.phase.kind == "checkpoint":
         return _SAVE_IN_BACKGROUND
     if cause is Cause.VIDEO and not marks.found_in(scope.trace.library_calls.names, marks.of_function("video")).any():
-        on_gpu = " The trace does not show whether the GPU's own codec does this work; if the CPU does, try that."
+        on_gpu = (
+            " The trace does not show whether the GPU's own codec does this work. If the CPU does it, try the GPU's "
+            "codec."
+        )
         return replace(_ADVICE[cause], text=_ADVICE[cause].text + on_gpu)
     return _ADVICE[cause]

@@ -43,7 +43,7 @@ class PhaseReport:
     breakdown: Mapping[str, float]  # nanoseconds of that unit, by ledger bucket
     findings: tuple[Finding, ...]
     kernels: tuple[KernelShare, ...]  # the largest; none where the phase is not measured
-    measured: bool  # false where its kind or size says all
+    measured: bool  # false where the verdict follows from the phase's kind or size alone
     no_fault: bool  # start-up or waiting
 
     @property
@@ -108,7 +108,7 @@ def _report(device: Device, judged: JudgedPhase) -> PhaseReport:
 
 
 def worth_a_line(reports: tuple[PhaseReport, ...]) -> list[PhaseReport]:
-    """The few phases beside the main one that a short answer names. Start-up alone makes no trace look complex."""
+    """Choose the few other phases that a short answer names. Returns none if start-up would be the only one."""
     chosen = [report for report in reports if not report.main and _stands_out(report)]
     if all(report.kind == "startup" for report in chosen):
         return []

@@ -1,4 +1,4 @@
-"""What phases are called, and the verdicts on those whose kind says all."""
+"""Names the phases, and words the verdicts that need no measuring, as on checkpoints or an idle server."""
 
 from traceanalyzer.engine import limits
 from traceanalyzer.engine.phases import share, weight
@@ -39,10 +39,11 @@ def within_sentence(label_: str) -> str:
 
 
 def subject(scope: Scope) -> str:
-    """What a verdict is about: the job, unless other phases take much of its time."""
+    """Name what a verdict is about: "The job", or one phase if the others take much of the time."""
     device, phase = scope.device, scope.phase
     if device and phase and scope.has_steps and not scope.is_loop and share(device, phase) < _LITTLE_OF_CAPTURE:
-        return f"This {percent(share(device, phase))} of the capture"  # nothing shows that the rest is only start-up
+        # Nothing shows that the rest is only start-up.
+        return f"The judged part ({percent(share(device, phase))} of the capture)"
     if not device or not phase or (scope.stands_for_capture and weight(device, phase) >= _NEARLY_THE_JOB):
         return "The job"
     return own_subject(phase)
@@ -60,10 +61,10 @@ def sentence(limit: limits.OfPhase) -> str:
             return (
                 f"The GPU computes nothing while the job saves: {plural(limit.count, 'checkpoint')} of "
                 f"{duration(limit.each_ns)}{copied}. "
-                f"Start-up aside, the job would be {percent(limit.share)} shorter without them."
+                f"Without checkpoints the job would be {percent(limit.share)} shorter, not counting start-up."
             )
         case limits.NoRequests():
-            return "The server is offered no work in this time. That is spare capacity, and nothing to fix."
+            return "The server gets no requests in this time. That is spare capacity, and needs no fix."
         case limits.LateStart():
             return f"The loop had run for {duration(limit.wait_ns)} before it gave the GPU its first work."
         case limits.Unjudged(records_lost=True):

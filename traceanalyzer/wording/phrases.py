@@ -24,8 +24,8 @@ PHASES = {
 }
 _NEARLY_ALL = 0.99
 _DOUBTS = {
-    "amdahl": "A timeline would narrow this range: a summary shows neither idle time nor overlap.",
-    "exposed": "A capture with all launch calls would narrow this range, since it could be replayed.",
+    "amdahl": "The saving is uncertain because a summary shows neither idle time nor overlap. Record a timeline.",
+    "exposed": "The saving is uncertain because the steps could not be replayed. Record them with all launch calls.",
 }
 _WORTH_A_RANGE = 0.015
 _WIDE_RANGE = 0.25
@@ -43,7 +43,7 @@ def gain(saving: Saving) -> str:
 
 
 def beside(saving: Saving) -> str:
-    """The range in brackets, after a space. Nothing where its ends round alike."""
+    """Return the saving's range in brackets, after a space, or nothing if both ends are about the same."""
     return f" ({saving_share(saving)})" if saving.high - saving.low >= _WORTH_A_RANGE else ""
 
 
@@ -54,7 +54,7 @@ def expected_share(saving: Saving) -> str:
 
 
 def doubt(finding: Finding) -> str | None:
-    """For a wide range, what would narrow it."""
+    """Say why the range of a finding's saving is wide. Returns None if it is narrow."""
     if finding.saving.high - finding.saving.low < _WIDE_RANGE:
         return None
     return finding.doubt or _DOUBTS.get(finding.saving.method)
@@ -110,7 +110,7 @@ def scope(result: Report) -> str:
     phase = result.scope.phase
     rounds = f" in {phase.rounds} rounds" if phase and phase.rounds > 1 and not result.scope.is_serving else ""
     count = units.plural(steps.count, f"steady{kind} step")
-    text = f"{count} of {units.duration(steps.mean_ns)}{rate}{rounds}{which}, from {found}."
+    text = f"{count} of {units.duration(steps.mean_ns)}{rate}{rounds}{which}, found from {found}."
     if beside_others:
         return f"{text} They take {units.percent(main.share)} of the time."
     apart = [
@@ -118,7 +118,7 @@ def scope(result: Report) -> str:
         for phase, (_, ns) in steps.set_apart.items()
         if phase != "cut_off" and ns >= _ONE_PERCENT * judged.span_ns
     ]
-    return text + (f" Set apart: {', '.join(apart)}." if apart else "")
+    return text + (f" Not in the steps: {', '.join(apart)}." if apart else "")
 
 
 def _which_device(result: Report, judged: int) -> str:
@@ -148,13 +148,13 @@ def summary(finding: Finding) -> str:
     """Return the finding's summary, and the reason if its saving is larger than the cost that it gives."""
     if not finding.share or round(100 * finding.saving.expected) <= round(100 * finding.share) + 1:
         return finding.summary
-    return f"{finding.summary} The fix saves more than that, since it also shortens the work or waits around it."
+    return f"{finding.summary} The fix saves more, because it also shortens nearby work or waits."
 
 
 def side_phase(phase: PhaseReport) -> str:
-    """Its size and limit, and the first thing to do about it."""
+    """Give a phase's size, what limits it, and its first finding that is not low."""
     if first := next((finding for finding in phase.findings if finding.severity != "low"), None):
         more = advice(f"--phase {phase.title}", to_sender="the full report")
-        saves = f": saves {gain(first.saving)} of it" if first.saving.high_ns else ""
+        saves = f": saves {gain(first.saving)} of this phase" if first.saving.high_ns else ""
         return f"{phase.line} {first.severity.upper()} {first.title}{saves}; see {more}."
     return phase.line

@@ -35,12 +35,12 @@ def plan_text(result: Report, steps: Sequence[PlanStep], cautioned: Container[st
     first, *rest = steps
     whole = " a step" if result.steps else "" if result.devices else " of GPU time"
     if spans_phases(result.plan):
-        whole += ", with its share of the other phases"
+        whole += ", counting the other phases' time per step"
     elif result.steps and abs(first.before_ns / max(result.steps.mean_ns, 1) - 1) > _SAME_STEP:
         whole = " for a step of the late rank"
-    opening = f"{action(first)}: {duration(first.before_ns)} to {duration(first.after_ns)}{whole}."
-    later = (f"Then {action(step)}: to {duration(step.after_ns)}." for step in rest)
-    on_top = ["Later gains are of what is left."] * any(_differs(step, result) for step in rest)
+    opening = f"{action(first)}: from {duration(first.before_ns)} to {duration(first.after_ns)}{whole}."
+    later = (f"Then {action(step)}: down to {duration(step.after_ns)}." for step in rest)
+    on_top = ["Each gain assumes the earlier fixes."] * any(_differs(step, result) for step in rest)
     cautions = dict.fromkeys(step.caution for step in steps if step.caution and step.caution not in cautioned)
     return " ".join(
         [opening[0].upper() + opening[1:], *later, *on_top, *(["Take care:", *cautions] if cautions else [])]

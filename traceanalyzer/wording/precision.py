@@ -47,7 +47,10 @@ def _mixed(scope: Scope, dtype: str) -> Advice:
         case "vllm" | "sglang":
             text, code = "Start the server with 16-bit weights.", f"--dtype {dtype}"
         case "tensorrt":
-            text = "Convert the model to mixed precision, then build it. Up to TensorRT 10, trtexec --fp16 does both."
+            text = (
+                "Convert the model to mixed precision, then build the engine. Up to TensorRT 10, trtexec --fp16 does "
+                "both."
+            )
             code = "python -m modelopt.onnx.autocast --onnx_path model.onnx --output_path model_fp16.onnx"
         case "pytorch" if not scope.stack.trains:
             text = "Run the model in mixed precision."
@@ -56,11 +59,11 @@ def _mixed(scope: Scope, dtype: str) -> Advice:
             text, code = "Turn on mixed precision for the forward pass and the loss.", _TRAIN_IN_BF16
         case "pytorch":
             text, code = "Turn on mixed precision, with a scaled loss.", _TRAIN_IN_FP16
-            caution = "Scale the loss, and unscale once for each update, before you clip the gradients."
+            caution = "Scale the loss. Unscale the gradients once for each update, before you clip them."
         case "tensorflow":
             text = "Turn on mixed precision before the model is built."
             code = 'tf.keras.mixed_precision.set_global_policy("mixed_float16")'
-            caution = 'Give the last layer dtype="float32", and a custom training loop a LossScaleOptimizer.'
+            caution = 'Give the last layer dtype="float32". A custom training loop needs a LossScaleOptimizer.'
         case "jax":
             text = "Convert the parameters and inputs to 16 bits inside the model's function."
             code, caution = _JAX_MIXED.format(dtype=dtype), "Store and update the parameters in fp32."
@@ -68,7 +71,7 @@ def _mixed(scope: Scope, dtype: str) -> Advice:
                 code += _JAX_SCALED_LOSS
                 caution += " Scale the loss, and skip an update whose gradients are not finite."
         case _:
-            text, code = "Give the matrix products and convolutions 16-bit operands (mixed precision).", None
+            text, code = "Give the matrix multiplies and convolutions 16-bit operands (mixed precision).", None
     return Advice(text, code, caution=joined(caution, FEWER_BITS))
 
 

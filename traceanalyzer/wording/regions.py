@@ -33,9 +33,9 @@ _WELL_COVERED = 0.9
 
 
 def place(found: Place, scrub: Scrub) -> str:
-    """Such as "the module Attention (86% of it)"."""
+    """Name a place in the program, such as "the module Attention (86% of that time)"."""
     noun = "" if found.kind == "line" else f"the {found.kind} "
-    share = "" if found.share >= _ALL else f" ({units.percent(found.share)} of it)"
+    share = "" if found.share >= _ALL else f" ({units.percent(found.share)} of that time)"
     return f"{noun}{_cut(scrub(_plain(found.name)), _PLACE_LENGTH)}{share}"
 
 
@@ -62,7 +62,7 @@ def parts(regions: Sequence[Region], per: str, scrub: Scrub, length: int = _LINE
 
 
 def _tells_where(level: list[Region], roots: list[Region]) -> bool:
-    """Whether these parts hold much of the time, and are more than a library's insides or one range around it all."""
+    """Return whether these parts hold much of the time, and are neither a library's internals nor one big range."""
     if all(region.is_library and region.kind != "module" for region in level):
         return False
     total_ns, gpu_ns = sum(root.total_ns for root in roots), sum(root.gpu_ns for root in roots)
@@ -105,7 +105,7 @@ def _is_step(region: Region) -> bool:
 
 
 def _listed(regions: list[Region], scrub: Scrub, in_full: bool) -> str:
-    """In the order of the program."""
+    """List the regions with their times, in the order in which the program runs them."""
     texts = []
     idle_leads = sum(region.idle_ns or 0 for region in regions) > sum(region.gpu_ns for region in regions)
     for region in sorted(regions, key=lambda region: (region.kind == "none", region.first_ns)):
@@ -117,7 +117,7 @@ def _listed(regions: list[Region], scrub: Scrub, in_full: bool) -> str:
 
 
 def _times(region: Region, in_full: bool, idle_leads: bool) -> list[tuple[int, str]]:
-    """Its GPU time and its idle time, where both matter and there is room, or else the one that the line is about."""
+    """Return a region's GPU time and idle time if both matter and there is room, or else the more telling one."""
     idle_ns, total_ns = region.idle_ns or 0, region.total_ns
     working, idle = (region.gpu_ns, ""), (idle_ns, " idle")
     if in_full and idle_ns >= _NOTABLY_IDLE * total_ns and region.gpu_ns >= (1 - _MOSTLY) * total_ns:
@@ -147,12 +147,12 @@ def rate(efficiency: Efficiency | None) -> str | None:
     if not efficiency or not efficiency.flops_per_s or efficiency.covered < _LEAST_COVERED:
         return None
     peak = "" if efficiency.of_peak is None else f", {units.percent(efficiency.of_peak)} of peak"
-    counted = f"{units.percent(efficiency.covered)} of time counted"
+    counted = f"covers {units.percent(efficiency.covered)} of GPU time"
     at_least = "at least " if efficiency.covered < _WELL_COVERED else ""
     if efficiency.products_of_bandwidth and efficiency.bytes_per_s and efficiency.of_bandwidth:
         return (
             f"{at_least}{units.size(efficiency.bytes_per_s)}/s, {units.percent(efficiency.of_bandwidth)} of memory "
-            f"bandwidth; {units.percent(efficiency.products_of_bandwidth)} while products run ({counted})"
+            f"bandwidth; {units.percent(efficiency.products_of_bandwidth)} during matmuls ({counted})"
         )
     return f"{at_least}{units.flop_rate(efficiency.flops_per_s)} of matrix work{peak} ({counted})"
 
@@ -163,7 +163,7 @@ def shapes(sizes: Shapes | None) -> str:
 
 
 def capture_hint(scope: Scope) -> str | None:
-    """The option that records the regions or shapes that this capture lacks."""
+    """Name the option that records the regions or shapes that this capture lacks."""
     if not scope.device or not scope.has_kernels:
         return None
     # Work that a CUDA graph replays has no operators, and recording shapes once more would not change that.
@@ -171,15 +171,15 @@ def capture_hint(scope: Scope) -> str | None:
     profiler = profiler_named(scope.trace.capture.profiler)
     if profiler.stacks_option and profiler.shapes_option:
         lacking = {} if len(scope.trace.frames) else {profiler.stacks_option: "source lines"}
-        lacking |= {} if has_shapes else {profiler.shapes_option: "operators' rates"}
+        lacking |= {} if has_shapes else {profiler.shapes_option: "FLOP rates"}
         wanted, options = " and ".join(lacking.values()), " and ".join(lacking)
         return f"To see {wanted}, give the profiler {options}." if lacking else None
     tools = scope.stack.tools
     if scope.framework == "pytorch" and not has_shapes:
-        wanted = "operators' rates" if scope.operators else "modules and rates"
+        wanted = "FLOP rates" if scope.operators else "modules and FLOP rates"
         return f"To see {wanted}, run `{tools.record(RECORD_DETAIL)}`."
     if scope.regions:
         return None
     if scope.lane.launched.any():
         return f"To see where in the program the time goes, put {tools.ranges} around its parts."
-    return f"To see where in the program, add {tools.ranges} and run `{tools.record()}`."
+    return f"To see where the time goes, add {tools.ranges} and run `{tools.record()}`."

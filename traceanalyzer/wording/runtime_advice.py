@@ -7,7 +7,7 @@ from traceanalyzer.engine.outcomes import Advice
 from traceanalyzer.wording.shared_advice import ASYNC_COPY, GRAPH_BUFFERS, KEEP_WAIT
 
 _NEEDED = "A wait has to stay if the next launch depends on the value, or if it is there to time a benchmark."
-_NEW_DATA = "The sizes match, but the upload may still be new data."
+_NEW_DATA = "The sizes match, but the copy to the GPU may still hold new data."
 _ACC_UPDATE = (
     "Inside the region, use `update self` before the host reads an array, and `update device` after it writes one."
 )
@@ -27,7 +27,7 @@ FEWER_WAITS = {
         KEEP_WAIT,
     ),
     "openmp": Advice(
-        "Each target region waits for its kernel unless it has a nowait clause. Add that, order the regions with "
+        "Each target region waits for its kernel unless it has a nowait clause. Add nowait, order the regions with "
         "depend, and wait only where the host needs a result.",
         "#pragma omp target teams distribute parallel for nowait depend(inout: YOUR_ARRAY)\n"
         "#pragma omp taskwait  // before the host or MPI reads the data",
@@ -35,10 +35,10 @@ FEWER_WAITS = {
         f"Regions may run in any order unless depend names every array that they share. {KEEP_WAIT}",
     ),
     "cupy": Advice(
-        "Keep values on the GPU and read them rarely. .get(), float(), printing an array, branching on one and "
-        "indexing with a boolean mask all wait; cupy.where does not.",
+        "Keep values on the GPU and read them rarely. These all wait for the GPU: .get(), float(), printing an array, "
+        "branching on one, and indexing with a boolean mask (use cupy.where).",
         unless=_NEEDED,
-        caution="A test for convergence that is read less often stops later.",
+        caution="If you test for convergence less often, the loop stops later.",
     ),
     "numba": Advice(
         "Pass device arrays to the kernels, since a NumPy argument makes each launch wait. Call copy_to_host and "
@@ -143,6 +143,6 @@ CPU_LAYERS = {
         "List the nodes that fall back to the CPU, and export the model with operators, types and an opset that the "
         "CUDA execution provider supports.",
         "options.log_severity_level = 0  # of the SessionOptions: logs where each node is placed",
-        "Your own code between two models looks the same.",
+        "Your own CPU code between two models looks the same in a trace.",
     ),
 }

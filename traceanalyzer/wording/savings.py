@@ -54,7 +54,7 @@ def is_covered(entry: WhatIf, rules: set[str]) -> bool:
 def informs(entry: WhatIf, scope: Scope) -> bool:
     """Return whether a what-if is worth printing.
 
-    A loader's gain is not if the program has none, or if it rests only on pauses that nothing ties to a loader.
+    A faster loader is not worth printing if the program has no loader, or if nothing ties its pauses to one.
     """
     if entry.id == whatif.MIXED_PRECISION:
         return entry.saving.high >= _WORTH_MENTIONING
@@ -65,17 +65,20 @@ def informs(entry: WhatIf, scope: Scope) -> bool:
 def estimates(scope: Scope) -> Estimates:
     if not scope.device:
         note = (
-            "Savings are Amdahl's bound: parts of GPU time. A summary cannot show idle time or overlap, "
+            "Savings are shares of GPU time (Amdahl's bound). A summary cannot show idle time or overlap, "
             "so the gain in wall time may be smaller."
         )
         return Estimates("amdahl", note)
     if obstacle := scope.stretch.replay_obstacle:
-        note = f"Savings are the time that each pattern leaves exposed, not a replay: {OBSTACLES[obstacle]}."
+        note = (
+            f"The steps could not be replayed, because {OBSTACLES[obstacle]}. Each saving is instead the problem's "
+            "exposed time: the part that no computing hides."
+        )
         return Estimates("exposed", note)
     replay = scope.stretch.replay
     assert replay
     unexplained = replay.unexplained_share
     note = f"Savings come from replaying {'the steady steps' if scope.has_steps else 'the capture'} with each fix."
     if unexplained >= _WORTH_MENTIONING:
-        note += f" {percent(unexplained)} of the time is delay that the replay cannot explain and keeps as it is."
+        note += f" {percent(unexplained)} of the time is delay of unknown cause, which the replay leaves unchanged."
     return Estimates("replay", note, abs(replay.gain(Fix())), unexplained)

@@ -4,14 +4,14 @@ from traceanalyzer.measure.features.serving import Latency
 from traceanalyzer.measure.ledger.summaries import Percentiles
 from traceanalyzer.units import duration, plural
 
-_NO_QUEUEING = "Queueing is not in the trace."
+_NO_QUEUEING = "Time in the request queue is not included."
 _ENOUGH_FOR_P99 = 50  # with fewer times, the 99th percentile is little else than the slowest
 
 
 def tail(times: Percentiles) -> str:
     """Such as "31.8 ms at p99"."""
     if times.count < _ENOUGH_FOR_P99:
-        return f"{duration(times.max_ns)} at worst of {times.count}"
+        return f"{duration(times.max_ns)} for the slowest of {times.count}"
     return f"{duration(times.p99_ns)} at p99"
 
 

@@ -1,7 +1,7 @@
 """The snippets and cautions that several rules give.
 
 A snippet that is followed as printed must keep the job's results, which tests/rules checks by running it.
-What only the reader can know is a placeholder in capitals, so that it cannot be wrong without a word.
+What only the reader can know is a placeholder in capitals, so that it fails loudly if it is left unchanged.
 """
 
 from traceanalyzer.engine.outcomes import Advice
@@ -23,17 +23,20 @@ ASYNC_COPY = "Wait for an asynchronous copy to end before you read its target or
 COPY_FOR_THREAD = "Give another thread its own copy of the data, since the next step may change it."
 EXPERT_BALANCE = "A new loss or bias for the router changes the model. Moving or copying experts does not."
 INDEPENDENT_LOOPS = "Collapse only loops whose iterations do not depend on one another."
-FEWER_BITS = "16 bits round the results. Compare with an fp32 run, and keep fp32 where needed."
+FEWER_BITS = "16-bit math rounds more. Compare with an fp32 run, and keep fp32 where needed."
 FIXED_BY_JIT = "jit runs your Python once: pass in all that changes, such as the learning rate and random keys."
 GRAPH_BUFFERS = "Each replay of a graph reuses its buffers: copy new inputs in, and copy out what you keep."
 KEEP_OPTIMIZER = "Keep your optimizer's algorithm, parameter groups and settings, and only add fused=True."
-KEEP_WAIT = "Keep a wait before the host reads a result or reuses a buffer that the GPU still works on."
+KEEP_WAIT = "Still synchronize before the host reads a result or reuses a buffer that the GPU is working on."
 MICRO_BATCHES = "Keep the total batch, and weight each micro-batch's loss by its size. Batch norm will differ."
-NEW_STRIDES = "Channels last changes strides: .view() may need .reshape(), and your own kernels .contiguous()."
+NEW_STRIDES = (
+    "Channels last changes strides: replace a failing .view() with .reshape(), and give custom kernels .contiguous() "
+    "inputs."
+)
 PADDING = "Mask whatever you pad, in attention, norms and the loss."
 RANDOM_ONCE = "Do not store the result of random augmentation, or every epoch sees the same samples."
 SMALLER_TYPE = "A smaller type must still hold the values: 16-bit floats corrupt token ids and labels."
-STEPS_PER_CALL = "Callbacks run only once for each call of 32 steps, even one that sets the learning rate."
+STEPS_PER_CALL = "Callbacks then run only once every 32 steps, including any that sets the learning rate."
 
 
 def for_framework(profile: Profile, other: Advice, **advice: Advice) -> Advice:

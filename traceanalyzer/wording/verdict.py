@@ -15,6 +15,7 @@ from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.names import MATRIX_CATEGORIES, classify
 from traceanalyzer.units import percent, plural
 from traceanalyzer.wording import counters, job, pauses, phases, shared_advice, summary
+from traceanalyzer.wording.amounts import at_most, only
 from traceanalyzer.wording.checks import OBSTACLES
 from traceanalyzer.wording.counter_command import counter_command, handing_back
 from traceanalyzer.wording.inside_kernels import kernel_sentence, lacks_counters
@@ -32,8 +33,10 @@ _CLAIMS = {
     "or to waiting for them, with no computing alongside",
     "launch": "{subject} is limited by launching: the GPU sits idle for {share} of {unit} in many short gaps "
     "between kernels",
-    "sync": "{subject} is limited by synchronisation: the host keeps stopping to wait for the GPU, which then sits "
-    "idle for {share} of {unit}",
+    "sync": (
+        "{subject} is limited by synchronisation: the host keeps stopping to wait for the GPU, which then sits idle "
+        "for up to {share} of {unit}"
+    ),
     "host": "{subject} is limited by the host: the GPU sits idle for {share} of {unit}",
     "unknown": "The trace cannot tell what limits {object}: the GPU is idle for {share} of {unit}",
 }
@@ -41,20 +44,20 @@ _PAGING_CLAIM = "{subject} is limited by unified memory: page faults and migrati
 _ASIDES = {
     "transfer": "goes to copies",
     "communication": "goes to communication",
-    "launch": "is short gaps between kernels",
-    "sync": "is idle after blocking calls",
+    "launch": "goes to short gaps between kernels",
+    "sync": "is idle time after blocking calls",
     "host": "is spent waiting for the host",
-    "unknown": "is idle for an unknown reason",
+    "unknown": "is idle time of unknown cause",
 }
-_QUEUED_ASIDE = "is idle although work is queued, as when another process shares the GPU"
+_QUEUED_ASIDE = "is idle time with work queued, as when another process shares the GPU"
 _CAUSES = {
     buckets.INPUT: "waiting for the next batch",
     buckets.HOST: "while the CPU does other work",
     buckets.ALLOCATING: "while memory is allocated and freed",
     buckets.LOADING: "while kernels are loaded and compiled",
     buckets.OTHER_CALLS: "during slow set-up calls",
-    buckets.PROFILER: "largely because of the profiler itself",
-    buckets.QUEUED: "with work queued, so it may be shared with another process or waiting for another GPU",
+    buckets.PROFILER: "largely because of the profiler's own overhead",
+    buckets.QUEUED: "although work is queued, so it may be shared with another process or be waiting for another GPU",
 }
 # For a limit that no finding explains.
 _LOOK_FURTHER = {
@@ -68,18 +71,20 @@ _TAKING_TURNS = Advice(
     "the model if it fits.",
     caution=shared_advice.MICRO_BATCHES,
 )
-_WITH_ALL_RANKS = Advice("Analyze all ranks' traces together. One alone cannot tell a slow link from a late rank.")
+_WITH_ALL_RANKS = Advice(
+    "Analyze all ranks' traces together. A single rank's trace cannot tell a slow link from a late rank."
+)
 _SEND_LESS = Advice(
     "Send less: keep reused data on the GPU, and send inputs in a compact type.", caution=shared_advice.SMALLER_TYPE
 )
 _MOVE_LESS = Advice(
-    "Clear and copy only the part of each buffer that is used, swap pointers in place of copying, and do not clear "
+    "Clear and copy only the used part of each buffer, swap pointers instead of copying, and do not clear "
     "what the next kernel overwrites.",
     caution="A kernel that adds to a buffer needs it cleared.",
 )
-_WITHOUT_METRICS = Advice("Record a timeline without metrics.", RECORD)
+_WITHOUT_METRICS = Advice("Record a timeline, without collecting metrics.", RECORD)
 _JOIN = Advice(
-    "To see what a fix is worth to the whole job, record a timeline and give it together with this file.", RECORD
+    "To see what a fix is worth to the whole job, record a timeline and analyze it together with this file.", RECORD
 )
 _RECORD_A_TIMELINE = Advice("Record a timeline to see idle time and what limits the job.", RECORD)
 
@@ -98,7 +103,7 @@ class Verdict:
 
 def verdict(judgement: Judgement) -> Verdict:
     limit, waits, unit = judgement.limit, judgement.scope.rank_waits, judgement.scope.unit
-    sentences = _sentences(limit, unit, phases.subject(judgement.scope))
+    sentences = _sentences(limit, judgement.scope, phases.subject(judgement.scope))
     priced = getattr(limit, "faster_gpu", None) is not None
     if waits and not isinstance(limit, limits.UnevenRanks):
         if limit.bound == "communication":
@@ -122,7 +127,7 @@ def leading_verdict(diagnosis: Diagnosis) -> Verdict:
         claim = f"The largest loss is in {where}, which takes {percent(lead.share)} of the time. {claim}"
     phase = diagnosis.phases[0].phase
     subject = "The main loop" if phase.kind == "loop" else phases.own_subject(phase)
-    own = _sentences(diagnosis.main.limit, diagnosis.main.scope.unit, subject)
+    own = _sentences(diagnosis.main.limit, diagnosis.main.scope, subject)
     return replace(main, sentences=(claim, own[0]), prices_faster_gpu=False)
 
 
@@ -130,169 +135,190 @@ def evident_verdict(limit: limits.OfPhase) -> Verdict:
     return Verdict(limit.bound, (phases.sentence(limit),))
 
 
-def _sentences(limit: limits.Limit, unit: str, subject: str) -> list[str]:
+def _sentences(limit: limits.Limit, scope: Scope, subject: str) -> list[str]:
+    unit, matrix_cores = scope.unit, scope.stack.tools.matrix_cores
     if isinstance(limit, limits.OfPhase):
         return [phases.sentence(limit)]
     match limit:
         case limits.NoKernels(launched=True):
-            return ["The program launched kernels, but none is in the capture, so it cannot be judged."]
+            return ["The program launched kernels, but the capture holds none of them, so the job cannot be judged."]
         case limits.NoKernels(lossy=True):
-            return ["No kernel is in the capture, but it is incomplete, so it cannot be judged."]
+            return ["The capture is incomplete and holds no kernel, so the job cannot be judged."]
         case limits.NoKernels(copied=True):
             return ["Data was copied, but no kernel ran on the GPU in this capture."]
         case limits.NoKernels():
-            return ["Nothing ran on the GPU in this capture, so a faster GPU would change nothing in it."]
+            return ["Nothing ran on the GPU in this capture, so a faster GPU would not help."]
         case limits.Replayed():
             return ["This file cannot tell what limits the job: the profiler replayed kernels to collect metrics."]
         case limits.MostlyLost():
             return ["This capture cannot tell what limits the job: nearly all of its records were lost."]
         case limits.SummaryShares(host_ratio=float() as ratio):
-            return summary.with_busy_host(limit, ratio)
+            return summary.with_busy_host(limit, ratio, matrix_cores)
         case limits.SummaryShares():
             is_named = limit.own_kernel and not limit.inside
-            kernel = [] if is_named else _of_dominant(limit.dominant_kernel, limit.inside)
-            return [summary.shares(limit), *kernel, "A summary cannot show whether the GPU also sits idle."]
+            kernel = [] if is_named else _of_dominant(limit.dominant_kernel, limit.inside, unit)
+            return [
+                summary.shares(limit, matrix_cores),
+                *kernel,
+                "A summary cannot show whether the GPU also sits idle.",
+            ]
         case limits.KernelReport():
             return _of_kernel_report(limit)
         case limits.FewKernels():
             return [
                 f"With only {plural(limit.count, 'kernel')}, the trace cannot tell what limits {subject.lower()}.",
-                f"The GPU is idle for {percent(limit.idle_share)} of {unit}, in short gaps that may be set-up.",
+                f"The GPU is idle for {percent(limit.idle_share)} of {unit}, in short gaps that may only be set-up "
+                "work.",
             ]
         case limits.SaturatedLink():
             return [
-                f"{subject} is limited by copies: they run for {percent(limit.share)} of {unit}, and the kernels only "
-                "keep up with them.",
-                f"A GPU twice as fast would save {_at_most(limit.faster_gpu)}.",
+                f"{subject} is limited by copies: they run for {percent(limit.share)} of {unit}, and the kernels can "
+                "go no faster than the data moves.",
+                f"A GPU twice as fast would save {at_most(limit.faster_gpu)}.",
             ]
         case limits.Loss():
-            return _of_loss(limit, unit, subject)
+            return _of_loss(limit, scope, subject)
         case limits.GpuBound():
-            return _of_gpu_bound(limit, unit, subject)
+            return _of_gpu_bound(limit, unit, subject, matrix_cores)
         case limits.UnevenRanks():
             return job.uneven_ranks(limit.waits, unit)
 
 
-def _of_dominant(kernel: KernelShare | None, inside: Launches | None) -> list[str]:
-    return (
-        [kernel_sentence(f"One kernel, {kernel.short_name},", percent(min(kernel.share, 1)), inside)] if kernel else []
-    )
+def _of_dominant(kernel: KernelShare | None, inside: Launches | None, unit: str) -> list[str]:
+    if not kernel:
+        return []
+    return [kernel_sentence(f"One kernel, {kernel.short_name},", f"{percent(min(kernel.share, 1))} of {unit}", inside)]
 
 
 def _of_kernel_report(report: limits.KernelReport) -> list[str]:
     sentences = [
-        kernel_sentence(kernel.short_name, percent(kernel.share) + ("" if place else " of the kernels' time"), inside)
+        kernel_sentence(kernel.short_name, percent(kernel.share) + ("" if place else " of kernel time"), inside)
         for place, (kernel, inside) in enumerate(report.kernels)
     ]
     return [
-        f"The kernel {sentences[0]}",
-        *sentences[1:],
-        "Nsight Compute runs each kernel alone, so it cannot show what limits the job.",
+        *(f"The kernel {sentence}" for sentence in sentences),
+        "Nsight Compute runs each kernel alone, so this report cannot show what limits the whole job.",
     ]
 
 
-def _at_most(fraction: float) -> str:
-    return "nothing" if fraction < _ROUNDS_TO_NOTHING else f"{percent(fraction)} at most"
-
-
-def _of_loss(loss: limits.Loss, unit: str, subject: str) -> list[str]:
+def _of_loss(loss: limits.Loss, scope: Scope, subject: str) -> list[str]:
+    unit = scope.unit
     template = _PAGING_CLAIM if loss.paging else _CLAIMS[loss.bound]
     claim = template.format(subject=subject, object=subject.lower(), share=percent(loss.share), unit=unit)
-    claim += _why(loss)
+    claim += _why(loss, scope)
     if loss.bound in WAITS and loss.idle_share - loss.share >= _OTHER_IDLE:
-        claim += f" ({percent(loss.idle_share)} idle in all)"
-    sentences = [f"{claim}.", f"A GPU twice as fast would save {_at_most(loss.faster_gpu)}{_condition(loss)}."]
+        claim += f" ({percent(loss.idle_share)} idle from all causes)"
+    sentences = [f"{claim}.", f"A GPU twice as fast would save {at_most(loss.faster_gpu)}{_condition(loss)}."]
     if loss.may_be_startup:
-        sentences.append("That may include start-up.")
+        sentences.append("The idle time may include start-up.")
     return [*sentences, _parked(loss.parked, unit)] if loss.parked >= _SIDE_COST else sentences
 
 
 def _condition(loss: limits.Loss) -> str:
-    """What the gain from a faster GPU depends on."""
+    """Return the clause that says what the gain from a faster GPU depends on, or nothing."""
     if loss.loader_may_limit:
-        return ", and nothing if the loader's workers are at their limit"
+        return ", and nothing if the data loader's workers cannot go faster"
     if loss.gain_needs_late_ranks and loss.faster_gpu >= _ROUNDS_TO_NOTHING:
-        return ", and that only if the exchanges wait for other ranks' kernels"
+        return ", and only if the exchanges are waiting for other ranks' kernels"
     return ""
 
 
 def _parked(share: float, unit: str) -> str:
-    return f"A sleep kernel parks the GPU on purpose for {percent(share)} of {unit}, which is no work to tune."
+    return f"A sleep kernel pauses the GPU on purpose for {percent(share)} of {unit}; that time needs no tuning."
 
 
-def _why(loss: limits.Loss) -> str:
-    """The end of the claim, where the bound alone says too little."""
+def _why(loss: limits.Loss, scope: Scope) -> str:
+    """Return the end of the verdict's first sentence: the cause of the loss, where one is known."""
     bucket = loss.largest_bucket
     if loss.bound == "host":
         if bucket is None:
             return " in long pauses (the trace has no API calls to say why)"
-        return _host_cause(loss, bucket)
+        return _host_cause(loss, bucket, scope.bucket_share(bucket))
     if bucket == buckets.UNEXPLAINED:
         reason = OBSTACLES[loss.obstacle] if loss.obstacle else "the records that would explain it are missing"
         return f", and {reason}"
     return f", {_CAUSES[bucket]}" if bucket else ""
 
 
-def _host_cause(loss: limits.Loss, bucket: str) -> str:
+def _host_cause(loss: limits.Loss, bucket: str, bucket_share: float) -> str:
+    """Name the largest cause of the waits for the host.
+
+    A finding quotes that cause's own share. Where the verdict's figure is larger, "mostly" or "largely" explains why.
+    """
     if loss.compiling:
         return f", mostly while the host {'compiles' if loss.compiling.is_named else 'likely compiles'}"
     if bucket == buckets.INPUT and not loss.input_is_shown:
-        return f", {'likely' if loss.bucket_dominates else 'largely in what is likely'} {_CAUSES[bucket]}"
-    if loss.why:
+        cause = f", likely {_CAUSES[bucket]}"
+    elif loss.why:
         cause = pauses.clause(loss.why)
-        return cause if loss.bucket_dominates else f", largely{cause}" if loss.why.shown else f", most of it{cause[1:]}"
-    cause = _CAUSES[bucket]
-    if bucket == buckets.HOST and loss.host_activity:
-        cause = f"while the host is {loss.host_activity.activity.label}"
-    return f" {cause}" if loss.bucket_dominates else f", largely {cause}"
+    elif bucket == buckets.HOST and loss.host_activity:
+        cause = f" while the host is {loss.host_activity.activity.label}"
+    else:
+        cause = f" {_CAUSES[bucket]}"
+    if loss.bucket_dominates and percent(bucket_share) == percent(loss.share):
+        return cause
+    if cause.startswith(","):  # the cause is hedged already, and "mostly likely" would read badly
+        return f", {'most' if loss.bucket_dominates else 'much'} of that time{cause[1:]}"
+    return f", {'mostly' if loss.bucket_dominates else 'largely'}{cause}"
 
 
-def _of_gpu_bound(limit: limits.GpuBound, unit: str, subject: str) -> list[str]:
+def _of_gpu_bound(limit: limits.GpuBound, unit: str, subject: str, matrix_cores: str) -> list[str]:
     claim = f"{subject} is limited by the GPU's own work: it computes for {percent(limit.computing)} of {unit}"
     mostly_parked = limit.parked > limit.computing
     if mostly_parked:
-        claim = f"The GPU computes for {percent(limit.computing)}"
+        claim = f"The GPU computes for {percent(limit.computing)} of {unit}"
     if limit.runner_up_share >= _ASIDE:
         claim += f", and {percent(limit.runner_up_share)} {_QUEUED_ASIDE if limit.queued else _ASIDES[limit.runner_up]}"
     sentences = [f"{claim}."]
     if mostly_parked or limit.parked >= _SIDE_COST:
         sentences.insert(0 if mostly_parked else 1, _parked(limit.parked, unit))
     if limit.time_slices >= _ASIDE:
-        sentences.append(f"But for {percent(limit.time_slices)} its kernels are likely paused for another process.")
+        sentences.append(
+            f"However, the kernels likely spend {percent(limit.time_slices)} of {unit} paused while another process "
+            "uses the GPU."
+        )
     if limit.tuning >= _ASIDE:
-        sentences.append(f"But for {percent(limit.tuning)} its kernels run only to time rival convolution algorithms.")
+        sentences.append(
+            f"However, {percent(limit.tuning)} of {unit} goes to trial runs of convolution algorithms (autotuning)."
+        )
     if limit.node_gaps >= _ASIDE:
         sentences.append(
-            f"Another {percent(limit.node_gaps)} is gaps between the nodes of graphs, which only fewer, larger "
-            "kernels close."
+            f"Another {percent(limit.node_gaps)} goes to gaps between graph nodes; only fewer, larger kernels would "
+            "close them."
         )
     if limit.drawing >= _OTHER_IDLE:
         sentences.append(
-            f"For another {percent(limit.drawing)}, the kernels wait while it draws the program's graphics."
+            f"For another {percent(limit.drawing)}, the kernels wait while the GPU draws the program's graphics."
         )
     if limit.hardware:
         sentences.append(counters.hardware_limit(limit.hardware))
     elif limit.near_limit:
         sentences.append(_near_limit(limit.near_limit))
     if limit.own_copies >= _SIDE_COST:
-        sentences.append(f"Another {percent(limit.own_copies)} goes to copies and memsets within its own memory.")
+        sentences.append(f"Another {percent(limit.own_copies)} goes to copies and memsets within GPU memory.")
     if (tensor := limit.little_on_tensor_cores) is not None:
-        sentences.append(f"Only {percent(tensor)} is on tensor cores{summary.even_infinitely_fast(tensor)}.")
-    sentences += _of_dominant(limit.dominant_kernel, limit.inside)
+        sentences.append(
+            f"{only(tensor).capitalize()} of {unit} is on {matrix_cores}{summary.speedup_limit(tensor, matrix_cores)}."
+        )
+    sentences += _of_dominant(limit.dominant_kernel, limit.inside, unit)
     if limit.other_gpus >= _SIDE_COST:
-        sentences.append(f"The GPUs take turns: this one waits for the others for {percent(limit.other_gpus)}.")
+        sentences.append(
+            f"The GPUs take turns: this one waits for the others for {percent(limit.other_gpus)} of {unit}."
+        )
     if limit.faster_gpu is not None:
-        sentences.append(f"The host barely keeps up, so a GPU twice as fast would save {_at_most(limit.faster_gpu)}.")
+        sentences.append(f"The host barely keeps up, so a GPU twice as fast would save {at_most(limit.faster_gpu)}.")
     elif limit.perfect_input is not None:
-        sentences.append(f"A faster input pipeline would save {_at_most(limit.perfect_input)}.")
+        sentences.append(f"A faster input pipeline would save {at_most(limit.perfect_input)}.")
     return sentences
 
 
 def _near_limit(near: limits.NearLimit) -> str:
-    work = f"{percent(near.matrix_work)} is matrix work in 16 bits or fewer"
+    work = f"work in 16 bits or fewer takes {percent(near.matrix_work)} of the time"
     if near.of_roofline is None:
-        return f"{work}; the trace does not show how near that comes to the GPU's peak."
-    return f"It is near its limit: {work}, at {percent(near.of_roofline)} of what this GPU allows for its shapes."
+        return f"Matrix {work}; the trace does not show how close it gets to the GPU's peak."
+    return (
+        f"The GPU is near its limit: matrix {work}, at {percent(near.of_roofline)} of the peak rate for those shapes."
+    )
 
 
 def _next_step(judgement: Judgement) -> Advice | None:
@@ -312,7 +338,7 @@ def _next_step(judgement: Judgement) -> Advice | None:
         case limits.SummaryShares():
             return _RECORD_A_TIMELINE
         case limits.FewKernels():
-            return Advice("Record the work ten times or more in a loop, at the size that matters to you.")
+            return Advice("Run the work ten times or more in a loop, at its real size, and record that.")
         case limits.SaturatedLink():
             return _SEND_LESS
         case limits.Loss(bound="communication") if not scope.job and not find_replicas(scope):
@@ -350,5 +376,5 @@ def _look_inside(kernel: KernelShare, scope: Scope, limit_is_known: bool) -> Adv
     command, tools = counter_command(scope), scope.stack.tools
     if not command:
         return None
-    text = f"{tools.kernel_profiler} shows {'the causes in' if limit_is_known else 'what limits'} {kernel.short_name}."
+    text = f"{tools.kernel_profiler} can show {'in detail ' * limit_is_known}what limits {kernel.short_name}."
     return Advice(text if tools.profile_kernel else f"{text} {handing_back(scope)}", command)

@@ -74,7 +74,9 @@ def test_a_program_without_a_loader_hears_of_none():
 
 def test_two_causes_that_fit_alike_are_both_named():
     result = analyzed(solver(up=2 * MB, down=MB))
-    assert "either while the host prepares the data" in result.verdict.text and "has downloaded" in result.verdict.text
+    assert (
+        "either while the host prepares data" in result.verdict.text and "results from the GPU" in result.verdict.text
+    )
 
 
 def test_exchanges_within_an_inference_are_nodes_on_the_cpu():

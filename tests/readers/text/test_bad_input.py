@@ -17,7 +17,7 @@ def without(log, word):
 def test_a_table_that_is_cut_off(tmp_path):
     notice = notices(read(tmp_path, without(NVPROF_TEXT, "relu")))["cut-off-table"]
     assert notice.lossy
-    assert "15.0%" in notice.text
+    assert "hold 15% of" in notice.text
 
 
 def test_a_small_cut_is_reported_but_not_lossy(tmp_path):
@@ -166,7 +166,7 @@ def test_rows_that_are_cut_off_do_not_inflate_the_others(tmp_path):
         "2.00% 20.000ms 10 2.0000ms 2.0000ms 2.0000ms [CUDA memcpy HtoD]\n"
     )
     result = traceanalyzer.analyze(path)
-    assert "90% to rows that are cut off" in result.verdict.text
+    assert "rows that are cut off (90%)" in result.verdict.text
     assert [(finding.rule, round(finding.share, 2)) for finding in result.findings] == [("fp32-fallback", 0.08)]
     assert result.totals.kernel_time_ns == 80_100_000
 

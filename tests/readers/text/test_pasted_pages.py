@@ -56,7 +56,7 @@ def test_markdown_emphasis_and_escapes_are_not_part_of_a_cell(tmp_path):
 """
     trace = read(tmp_path, table)
     assert rows(trace.ops, "count", "end") == [("blur<float>", 3, 6000), ("void edge_scan<int>(int *)", 2, 2000)]
-    assert "20.0%" in notices(trace)["cut-off-table"].text
+    assert "hold 20% of" in notices(trace)["cut-off-table"].text
 
 
 def test_digits_grouped_by_spaces_in_misaligned_columns(tmp_path):

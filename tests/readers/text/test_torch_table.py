@@ -109,7 +109,7 @@ def test_rows_past_the_row_limit_are_unlisted_time(tmp_path, has_totals):
     assert totals(trace) == (10, 6_000_000, None)
     assert trace.capture.unlisted_ns == 4_000_000
     cut = notices(trace)["cut-off-table"]
-    assert cut.lossy and "40.0%" in cut.text and "row_limit=-1" in cut.text
+    assert cut.lossy and "hold 40% of" in cut.text and "row_limit=-1" in cut.text
 
 
 def test_clipped_names_are_marked(tmp_path):

@@ -6,8 +6,10 @@ from traceanalyzer.audience import advice
 from traceanalyzer.readers.text.lines import Damage
 from traceanalyzer.readers.text.sheets import Flaws
 from traceanalyzer.trace import Notice
+from traceanalyzer.units import percent
 
 _LOSSY_SHARE = 0.02
+_NEARLY_ALL = 0.995
 _COARSE_NS = 1000
 
 
@@ -39,9 +41,10 @@ def about_flaws(flaws: Flaws, listed_ns: float, is_timeline: bool, is_pytorch: b
     column = "Self CUDA %" if is_pytorch else "Time(%)"
     if flaws.cut_tables:
         remedy = "Print it with `table(row_limit=-1)`." if is_pytorch else "Give the profiler's whole output."
+        amount = "nearly all" if share >= _NEARLY_ALL else percent(share)
         text = (
-            f"Rows are missing from {counted(flaws.cut_tables, 'table')}: by the {column} column, about {share:.1%} "
-            f"of GPU time. Totals are too low and shares too high. {remedy}"
+            f"Rows are missing from {counted(flaws.cut_tables, 'table')}. By the {column} column, they hold {amount} "
+            f"of the GPU time. Totals are too low and shares too high. {remedy}"
         )
         yield Notice("cut-off-table", text, flaws.cut_tables, lossy=share > _LOSSY_SHARE)
     elif flaws.elisions and is_timeline:

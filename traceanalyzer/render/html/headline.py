@@ -26,7 +26,6 @@ _BOUNDS = {
     "no-gpu": "No GPU work",
     "unknown": "Limit unknown",
 }
-_TENSOR_CORES = "Matrix work on tensor cores"
 
 Stat = tuple[str, str, str]  # label, value and note
 
@@ -102,11 +101,12 @@ def _busy(result: Report) -> Stat | None:
 
 def _tensor_cores(result: Report) -> Stat | None:
     totals, _ = result.shown_kernels
+    label = f"Matrix work on {result.scope.stack.tools.matrix_cores}"
     known = totals.tensor_core_time_ns + totals.ordinary_core_time_ns
     if not totals.matrix_time_ns or totals.matrix_time_ns < 0.05 * totals.kernel_time_ns:
         return None
     if known < 0.5 * totals.matrix_time_ns:
-        return _TENSOR_CORES, "Unknown", "the kernels’ names do not say"
+        return label, "Unknown", "the kernels’ names do not say"
     unknown = 1 - known / totals.matrix_time_ns
     whole, of = (
         (totals.kernel_time_ns, "kernel time") if result.devices else (sum(result.breakdown.values()), "GPU time")
@@ -116,7 +116,7 @@ def _tensor_cores(result: Report) -> Stat | None:
         note = "it runs on ordinary cores"
     if unknown >= 0.02:
         note = f"and {units.percent(unknown)} that does not say"
-    return _TENSOR_CORES, units.percent(totals.tensor_core_time_ns / totals.matrix_time_ns), note
+    return label, units.percent(totals.tensor_core_time_ns / totals.matrix_time_ns), note
 
 
 def _launches(result: Report) -> Stat | None:

@@ -1,4 +1,4 @@
-"""Says what some kernels cost, who launches them, and what is known of their inside."""
+"""Says what some kernels cost, who launches them, and what their launch shapes and counters show."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from traceanalyzer.measure.program.operators import WorkTime
 from traceanalyzer.names import MATRIX_CATEGORIES
 from traceanalyzer.units import between, duration, percent, plural
 from traceanalyzer.wording import regions
+from traceanalyzer.wording.amounts import only
 from traceanalyzer.wording.explain import answer
 from traceanalyzer.wording.explain.answer import Answer, Table
 from traceanalyzer.wording.inside_kernels import FROM_COUNTERS, LABELS, OCCUPANCY_LIMITS, limit_clause, value
@@ -86,7 +87,7 @@ def _overlap(kernels: KernelFigures) -> str | None:
     share = scope.share(kernels.ops)
     if share * scope.step_ns > (1 - _HIDDEN) * kernels.span_ns:
         return None
-    return f"other work runs at the same time, so only {percent(share)} of {scope.unit} is put down to this"
+    return f"other work runs at the same time, so this counts for {only(share)} of {scope.unit}"
 
 
 def _inside(kernels: KernelFigures) -> str | None:
@@ -96,14 +97,15 @@ def _inside(kernels: KernelFigures) -> str | None:
         return None
     launches = next((launches for launches in shapes if launches.counters), shapes[0])
     kind, figures = kernels.scope.catalog.classes[kernels.codes[0]], readings(launches)
-    cores = {True: "on tensor cores", False: "on ordinary cores", None: None}[kind.tensor_core]
+    matrix_cores = kernels.scope.stack.tools.matrix_cores
+    cores = {True: f"on {matrix_cores}", False: "on ordinary cores", None: None}[kind.tensor_core]
     facts = [kind.precision, cores if kind.category in MATRIX_CATEGORIES else None]
     facts += [f"{value(key, figures[key])} {LABELS[key]}" for key in ("registers", "shared_bytes") if figures.get(key)]
     if launches.occupancy and launches.occupancy.limit:
         facts.append(f"occupancy is limited by {OCCUPANCY_LIMITS[launches.occupancy.limit]}")
     facts += [f"{value(key, figures[key])} {LABELS[key]}" for key in FROM_COUNTERS if figures.get(key)]
     clause = limit_clause(launches)
-    limit = f"It {clause}." if clause else "The file has no counters for it."
+    limit = f"The kernel {clause}." if clause else "The file has no hardware counters for this kernel."
     return "\n".join(filter(None, (", ".join(filter(None, facts)), limit)))
 
 
@@ -116,7 +118,7 @@ def _shapes(kernels: KernelFigures) -> Table:
         if launches.shape.blocks
     ]
     head = "Launch shape" if count == len(shapes) else f"Launch shape ({len(shapes)} of {count:,})"
-    return Table((head, "Share", "A launch", "Occupancy", "Waves"), rows)
+    return Table((head, "Share", "Per launch", "Occupancy", "Waves"), rows)
 
 
 def _grid(launches: Launches) -> str:

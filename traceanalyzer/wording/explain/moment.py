@@ -16,7 +16,7 @@ _MOSTLY = 0.5
 _WORTH_LISTING = 0.02  # of the time
 _INNERMOST = 4  # names of a stack that are shown
 _NAME_LENGTH = 70
-_SKEWED = "The host's clock and the GPU's disagree, so what the host does then is unknown."
+_SKEWED = "The host's clock and the GPU's disagree, so what the host does at that time is unknown."
 
 
 def pause_text(pause: Pause, scrub: regions.Scrub = str) -> str:
@@ -24,8 +24,8 @@ def pause_text(pause: Pause, scrub: regions.Scrub = str) -> str:
     doing = [spent.name for spent in pause.activities[:1] if spent.time_ns > _MOSTLY * pause.span_ns]
     doing += [f"in {regions.place(place, scrub)}" for place in pause.places[:1]]
     if not pause.places and [region.kind for region in pause.regions[:1]] == ["none"]:
-        doing.append("outside all of its ranges")
-    return f"{text} The thread that launches its work is {', '.join(doing)}." if doing else text
+        doing.append("outside every range")
+    return f"{text} The thread that launches the kernels is {', '.join(doing)}." if doing else text
 
 
 def explain_moment(moment: Running | Pause) -> Answer:
@@ -73,7 +73,7 @@ def _cause(pause: Pause) -> str:
     """Return the end of the sentence about a pause."""
     if pause.why:
         return pauses.clause(pause.why)
-    return f": it is {answer.cause(pause.scope, pause.bucket)}"
+    return f", and is {answer.cause(pause.scope, pause.bucket)}"
 
 
 def _running_text(running: Running) -> str:

@@ -48,16 +48,16 @@ def outcome(
     text = f"With {subject} {faster}, {answer.unit(scope)} {_change(saving)}."
     if found.limit:
         limit = "limited by waiting for input" if found.limit == "input" else LIMITS[found.limit]
-        text += f" It is then {limit}."
+        text += f" What remains is {limit}."
     else:
-        text += " The trace cannot tell what limits it then."
+        text += " The trace cannot tell what would limit the remaining time."
     if found.loader_may_limit:
-        text += " The low end holds if a loader in the background cannot keep up."
+        text += " Expect the low end of that range if the data loader cannot keep up."
     others = (f"{phases.label(other.phase)} {_change(it.saving)}" for other, it in elsewhere if other.phase)
     details = {
         "Now": answer.part_of_step(scope, time_ns),
         "Phases": "\n".join(others),
-        "Comms": "The collectives among them are not counted on: they also wait for other GPUs."
+        "Comms": "Collectives are assumed to get no faster, because they also wait for other GPUs."
         * found.leaves_collectives,
         "Method": savings.estimates(scope).note,
     }

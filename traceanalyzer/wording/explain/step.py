@@ -23,14 +23,14 @@ _OTHER_AMOUNT = 0.05  # of the usual launches
 
 _ROLES = {
     Label.WARMUP: "warm-up",
-    Label.CUT_OFF: "the last of its loop, so it ends with its own work",
-    Label.PAUSE: "set apart as one long pause",
+    Label.CUT_OFF: "the last of its loop, so it is timed only to the end of its own work",
+    Label.PAUSE: "not a steady step, because of one long pause",
 }
 
 
 def step_text(step: StepFigures) -> str:
     if not is_step(step.scope, step.slot):  # the page has a bar for such time too
-        time = f"{duration(step.span_ns)} go to {phases.label(step.phase)}"
+        time = f"{duration(step.span_ns)} goes to {phases.label(step.phase)}"
         return f"After step {step.number:,}, {time}: {_parts(step)}."
     opening = f"Step {step.number:,}{_role(step)} takes {duration(step.span_ns)}"
     if not step.usual_ns:
@@ -99,10 +99,10 @@ def _work(step: StepFigures) -> str | None:
     own, usual = step.own, step.usual
     assert usual and step.usual_ns
     if own.tokens and usual.tokens and own.tokens != usual.tokens and not math.isnan(own.tokens + usual.tokens):
-        return f"It computes {own.tokens:,.0f} tokens where {usual.tokens:,.0f} are usual."
+        return f"It computes {own.tokens:,.0f} tokens, against the usual {usual.tokens:,.0f}."
     launches, usual_launches = own.kernels.calls.sum(), usual.kernels.calls.sum()
     if abs(launches - usual_launches) > max(_OTHER_AMOUNT * usual_launches, 0.5):
-        return f"It launches {launches:,.0f} kernels where {usual_launches:,.0f} are usual."
+        return f"It launches {launches:,.0f} kernels, against the usual {usual_launches:,.0f}."
     for kernel in step.changed_kernels[:1]:
         change_ns = kernel.total_ns - (kernel.usual_ns or 0)
         if change_ns / (step.span_ns - step.usual_ns) > _MOSTLY:
