@@ -156,7 +156,7 @@ def test_kernels_sort_filter_group_and_unfold(visit, result):
 
 def test_a_long_table_folds(visit, result):
     many = tuple(replace(result.kernels[0], name=f"kernel_{index}") for index in range(40))
-    page = visit(replace(result, kernels=many).to_html())
+    page = visit(replace(result, kernel_table=many).to_html())
     assert len(kernel_column(page, 1)) == 12
     page.click("text=Show all 40")
     assert len(kernel_column(page, 1)) == 40

@@ -112,7 +112,7 @@ class MeasuredTrace:
     def operators(self, device: Device) -> OperatorCalls | None:
         """Return the operators behind a device's work, or None where the capture has none."""
         if device not in self._operators:
-            has_operators = any(map(marks.of_range("namespaced").search, device.lane.ranges.names))
+            has_operators = marks.found_in(device.lane.ranges.names, marks.of_range("namespaced")).any()
             region_map = self.region_map(device) if has_operators else None
             self._operators[device] = OperatorCalls(region_map) if region_map else None
         return self._operators[device]

@@ -4,13 +4,16 @@ Each role has one pattern, in one of the files `data/*_marks.toml`, so that all 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from traceanalyzer.names.forms import forms_of
 from traceanalyzer.names.patterns import load
+
+_DIGIT = re.compile("[0-9]")
 
 
 def of_range(role: str) -> re.Pattern[str]:
@@ -35,7 +38,10 @@ def of_gpu(role: str) -> re.Pattern[str]:
 
 def found_in(names: Iterable[str], pattern: re.Pattern[str]) -> NDArray[np.bool_]:
     """Return the mask of the names that hold the pattern."""
-    return np.array([bool(pattern.search(name)) for name in names], bool)
+    if isinstance(names, Sequence) and not _DIGIT.search(pattern.pattern):  # so it cannot tell one digit from another
+        forms = forms_of(names)
+        return found_in(iter(forms.examples), pattern)[forms.of_name]
+    return np.fromiter(map(bool, map(pattern.search, names)), bool)
 
 
 @cache

@@ -14,7 +14,7 @@ from traceanalyzer.measure.job.communication.table import CollectiveRow
 from traceanalyzer.measure.job.facts import Job
 from traceanalyzer.measure.kernels.counters import Counters
 from traceanalyzer.measure.kernels.memory import MemoryUse
-from traceanalyzer.measure.kernels.totals import CallRow, CopyRow, KernelRow, Totals, kernel_rows, totals
+from traceanalyzer.measure.kernels.totals import CallRow, CopyRow, KernelRow, Totals, kernel_table
 from traceanalyzer.measure.ledger.device import Device
 from traceanalyzer.measure.ledger.summaries import (
     DeviceSummary,
@@ -69,7 +69,7 @@ class Report:
     checks: tuple[checks.Check, ...]
     notices: tuple[Notice, ...]
     totals: Totals
-    kernels: tuple[KernelRow, ...]
+    kernel_table: Sequence[KernelRow]  # its rows may be made only when they are read
     copies: tuple[CopyRow, ...]
     calls: tuple[CallRow, ...]
     ranges: tuple[RangeRow, ...]
@@ -105,7 +105,7 @@ class Report:
             checks=tuple(checks.check(scope, run) for run in review.runs),
             notices=(*given.notices, *cautioned, *checks.rule_notices(review.runs)),
             totals=given.tables.totals,
-            kernels=tuple(given.tables.kernels),
+            kernel_table=given.tables.kernels,
             copies=tuple(given.tables.copies),
             calls=tuple(given.tables.calls),
             ranges=scope.range_rows,
@@ -121,6 +121,10 @@ class Report:
     def scope(self) -> Scope:
         """The measurements behind the verdict."""
         return self.diagnosis.main.scope
+
+    @cached_property
+    def kernels(self) -> tuple[KernelRow, ...]:
+        return tuple(self.kernel_table)
 
     @cached_property
     def operators(self) -> tuple[OperatorRow, ...]:
@@ -149,11 +153,10 @@ class Report:
     def shown_kernels(self) -> tuple[Totals, Sequence[KernelRow]]:
         """The totals and the kernels that the page shows."""
         if not self.tables_follow_phase:
-            return self.totals, self.kernels
+            return self.totals, self.kernel_table
         scope = self.scope
         trace = replace(scope.trace, ops=scope.ops.take(scope.steady))
-        kernels = kernel_rows(trace, scope.catalog)
-        return totals(trace, kernels, []), kernels
+        return kernel_table(trace, scope.catalog)
 
     @cached_property
     def follow_up(self) -> FollowUp | None:

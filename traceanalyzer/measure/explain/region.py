@@ -182,8 +182,7 @@ class RegionFigures:
 
     def holds_place(self, place: Place) -> bool:
         """Return whether most of the time of a finding's place lies in this region."""
-        region_map, total_ns = self.region_map, self._times.total_ns
-        named = region_map.nodes_where(lambda label: (label.kind, label.name) == (place.kind, place.name))
+        named, total_ns = self.region_map.nodes_named(place.kind, place.name), self._times.total_ns
         return bool(total_ns[named & self._inside].sum() > _MOSTLY * total_ns[named].sum())
 
     def holds_kernel(self, name: str) -> bool:

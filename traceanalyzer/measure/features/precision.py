@@ -75,9 +75,9 @@ def is_wide(kernel: KernelClass) -> bool:
 def _of_libraries(scope: Scope) -> Mask:
     """Return which names are a library's wide kernels. 16 bits do not move a hand-written one to tensor cores."""
     names, runtime = scope.ops.names, scope.stack.engine or scope.framework
-    chosen = scope.catalog.kernels_where(is_wide).copy()
-    chosen[chosen] = [author_of(names[code], runtime) is Author.LIBRARY for code in np.flatnonzero(chosen).tolist()]
-    return chosen
+    wide, identity = scope.catalog.kernels_where(is_wide), scope.catalog.identity
+    codes = [code for code in set(identity[wide].tolist()) if author_of(names[code], runtime) is Author.LIBRARY]
+    return wide & np.isin(identity, codes)
 
 
 class Precision:

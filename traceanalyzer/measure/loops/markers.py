@@ -9,6 +9,7 @@ import numpy as np
 
 from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.names import marks
+from traceanalyzer.names.forms import forms_of
 from traceanalyzer.names.ranges import READ_LENGTH, family, names_a_step
 from traceanalyzer.trace.tables import Ints, Mask, among
 
@@ -41,7 +42,8 @@ class Markers:
         self.lane = lane
         ranges = lane.ranges
         codes: dict[str, int] = {}
-        self._family_of = np.array([codes.setdefault(family(name), len(codes)) for name in ranges.names], np.int32)
+        examples, form = forms_of(ranges.names)
+        self._family_of = np.array([codes.setdefault(family(name), len(codes)) for name in examples], np.int32)[form]
         self._families = list(codes)
         self._count = np.bincount(self._family_of, ranges.sum_by_name(ranges.count), len(codes))
         self._time_ns = np.bincount(self._family_of, ranges.sum_by_name(ranges.duration), len(codes))

@@ -24,7 +24,7 @@ _FEW_VARIANTS = 2
 _USUAL_SHARE = 0.4  # a judgement: of the intervals' time, for one range to be named as their place
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RangeRow:
     name: str
     calls: int

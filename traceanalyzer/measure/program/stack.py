@@ -13,6 +13,7 @@ from traceanalyzer.measure.program.regions.labels import names_backward_pass
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.runtime import MOST_NAMES, READ_LENGTH, Runtime
 from traceanalyzer.names import MATRIX_CATEGORIES, detect_framework, marks
+from traceanalyzer.names.forms import forms_of
 from traceanalyzer.names.tools import Tools, tools_of
 from traceanalyzer.trace import Kind
 
@@ -67,7 +68,7 @@ def describe_program(profile: Profile, runtime: Runtime, region_map: RegionMap |
         return bool(marks.found_in(trace.calls.names, marks.of_function(role)).any())
 
     def has_range(role: str) -> bool:
-        return any(marks.of_range(role).search(name, 0, READ_LENGTH) for name in trace.ranges.names)
+        return any(marks.of_range(role).search(name, 0, READ_LENGTH) for name in forms_of(trace.ranges.names).examples)
 
     on_host = (name[:READ_LENGTH] for name in (*trace.ranges.names[:MOST_NAMES], *trace.frames.names[:MOST_NAMES]))
     vendor = trace.capture.vendor or ("amd" if is_amd or calls("hip") else "nvidia")

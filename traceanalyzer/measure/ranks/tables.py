@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from traceanalyzer.measure.kernels.totals import CallRow, CopyRow, KernelRow, Tables, Totals
+from traceanalyzer.measure.kernels.totals import CallRow, CategoryRow, CopyRow, KernelRow, Tables, Totals, by_category
 
 
 def _both(combine: Callable[[int, int], int], one: int | None, other: int | None) -> Any:
@@ -68,6 +68,7 @@ class Tally:
             Totals(
                 htod_time_ns=None if None in uploads else sum(ns or 0 for ns in uploads),
                 unclassified_share=unknown / sums["kernel_time_ns"] if sums["kernel_time_ns"] else None,
+                categories=by_category(CategoryRow(row.category, 1, row.total_ns) for row in kernels),
                 **sums,
             ),
             sorted(kernels, key=lambda row: (-row.total_ns, row.name)),

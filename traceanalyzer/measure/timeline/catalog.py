@@ -32,18 +32,18 @@ class Catalog:
         self.classes: list[KernelClass] = classify_all(ops.names)
         # Thousands of names share a few dozen classes, so tests run once per class.
         codes: dict[KernelClass, int] = {}
-        self._class_code = np.array([codes.setdefault(found, len(codes)) for found in self.classes], np.int32)
+        self.class_code = np.array([codes.setdefault(found, len(codes)) for found in self.classes], np.int32)
         self._distinct = list(codes)
 
     def kernels_where(self, test: Callable[[KernelClass], object]) -> Mask:
         """Return the mask of the names that are kernels whose class passes the test."""
         passed = np.array([bool(test(found)) for found in self._distinct], bool)
-        return np.asarray(passed[self._class_code] & (self.kind == Kind.KERNEL))
+        return np.asarray(passed[self.class_code] & (self.kind == Kind.KERNEL))
 
     def by_class(self, value: Callable[[KernelClass], float]) -> Floats:
         """Compute a number for each name from its class. It is 0 for a name that is no kernel."""
         values = np.array([value(found) for found in self._distinct], np.float32)
-        return np.asarray(values[self._class_code] * (self.kind == Kind.KERNEL))
+        return np.asarray(values[self.class_code] * (self.kind == Kind.KERNEL))
 
     def kernels_named(self, pattern: re.Pattern[str]) -> Mask:
         """Return the mask of the names that are kernels whose short name holds the pattern."""
@@ -88,7 +88,7 @@ class Catalog:
     def bucket(self) -> Ints:
         """For each name, its index in `buckets.BUSY`."""
         code = {name: index for index, name in enumerate(buckets.BUSY)}
-        of_kernel = np.array([code[found.category] for found in self._distinct], np.int8)[self._class_code]
+        of_kernel = np.array([code[found.category] for found in self._distinct], np.int8)[self.class_code]
         of_kind = np.array([code.get(kind.name.lower(), 0) for kind in Kind], np.int8)[self.kind]
         return np.where(self.kind == Kind.KERNEL, of_kernel, of_kind)
 

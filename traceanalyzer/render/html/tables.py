@@ -15,20 +15,13 @@ if TYPE_CHECKING:
 
 def category_notes(result: Report) -> dict[str, str]:
     """Each category's heading and its sums over all kernels, also those that the table leaves out."""
-    time: Counter[str] = Counter()
-    kernels: Counter[str] = Counter()
-    totals, rows = result.shown_kernels
-    for row in rows:
-        time[row.category] += row.total_ns
-        kernels[row.category] += 1
-    total = max(totals.kernel_time_ns, 1)
-    labels = {category: (label := buckets.label(category))[0].upper() + label[1:] for category in time}
-    return {
-        labels[
-            category
-        ]: f"{units.percent(ns / total)} · {units.duration(ns)} · {units.plural(kernels[category], 'kernel')}"
-        for category, ns in time.most_common()
-    }
+    totals, _ = result.shown_kernels
+    notes = {}
+    for row in totals.categories:
+        label, share = buckets.label(row.category), row.total_ns / max(totals.kernel_time_ns, 1)
+        figures = units.percent(share), units.duration(row.total_ns), units.plural(row.kernels, "kernel")
+        notes[label[0].upper() + label[1:]] = " · ".join(figures)
+    return notes
 
 
 def passed_and_hidden_checks(result: Report) -> tuple[list[Check], list[Check]]:

@@ -53,8 +53,8 @@ def purposes(profile: Profile, kernels: CommunicationKernels, stack: Program) ->
     claim(for_tensors[code_of], Parallelism.TENSOR)
     claim(np.isin(kind, (Exchange.DISPATCH, Exchange.COMBINE)), Parallelism.EXPERT)
     claim((kind == Exchange.BARRIER) & (kind == Exchange.DISPATCH).any(), Parallelism.EXPERT)
-    claim(sharding & any(map(marks.of_range("sharded_parallel").search, ranges)), Parallelism.SHARDED)
-    claim(reducing & any(map(marks.of_range("data_parallel").search, ranges)), Parallelism.DATA)
+    claim(sharding & marks.found_in(ranges, marks.of_range("sharded_parallel")).any(), Parallelism.SHARDED)
+    claim(reducing & marks.found_in(ranges, marks.of_range("data_parallel")).any(), Parallelism.DATA)
     stated = found != Parallelism.UNKNOWN
 
     matrix = profile.kernels(lambda kernel: kernel.category in MATRIX_CATEGORIES)

@@ -57,7 +57,7 @@ def forward_modules(lane: Lane, threads: Threads, recorded: Recorded, modules: S
     is_forward = ~inside.contains(times)
 
     # In `emit_nvtx` the range that evaluates a node has no number, so the first one within it is taken.
-    names_a_node = np.array([labels.computes_gradient(operator_name(text)) for text in operators.names], bool)
+    names_a_node = labels.compute_gradients([operator_name(text) for text in operators.names])
     nodes = np.flatnonzero(~is_forward & names_a_node[operators.name[numbered]])
     nodes = nodes[np.argsort(times[nodes], kind="stable")]
     spans = spans.take(np.argsort(spans.start, kind="stable"))

@@ -1,10 +1,12 @@
 """What a recorded name is in the user's program, and how it is shown."""
 
 import sys
+from collections.abc import Container, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from traceanalyzer.names import marks
 from traceanalyzer.names.ranges import names_a_step
+from traceanalyzer.trace.tables import Mask
 
 RegionKind = Literal["range", "module", "operator", "line", "none"]
 
@@ -21,15 +23,19 @@ OUTSIDE = Label("none", "(no region)")
 BACKWARD = Label("range", "backward")
 
 
-def of_range(name: str, has_arguments: bool) -> Label | None:
-    """Return the label of an NVTX range, an annotation or an operator. The profiler's own ranges have none."""
-    if marks.of_range("profilers_own").search(name):
-        return None
-    if marks.of_range("profiler_step").search(name):
-        return Label("range", "ProfilerStep")
-    if has_arguments or marks.of_range("operator").search(name):
-        return Label("operator", marks.of_range("evaluates_node").sub("", name))
-    return Label("range", name, bool(marks.of_range("library_range").search(name)))
+def of_ranges(names: Sequence[str], with_arguments: Container[str]) -> Iterator[Label | None]:
+    """Yield the labels of NVTX ranges, annotations and operators. The profiler's own ranges have none."""
+    roles = ("profilers_own", "profiler_step", "operator", "library_range")
+    found = (marks.found_in(names, marks.of_range(role)).tolist() for role in roles)
+    for name, is_profilers, is_step, is_operator, is_library in zip(names, *found, strict=True):
+        if is_profilers:
+            yield None
+        elif is_step:
+            yield Label("range", "ProfilerStep")
+        elif is_operator or name in with_arguments:
+            yield Label("operator", marks.of_range("evaluates_node").sub("", name))
+        else:
+            yield Label("range", name, is_library)
 
 
 def of_frame(name: str) -> Label | None:
@@ -61,14 +67,14 @@ def is_of_kind(kind: RegionKind, label: Label) -> bool:
     return label.kind == kind
 
 
-def is_backward_node(name: str) -> bool:
-    """Return whether a range is one of those in which autograd computes a gradient."""
-    return bool(marks.of_range("backward_node").search(name))
+def are_backward_nodes(names: Sequence[str]) -> Mask:
+    """Return which names are of the ranges in which autograd computes a gradient."""
+    return marks.found_in(names, marks.of_range("backward_node"))
 
 
-def computes_gradient(name: str) -> bool:
-    """Return whether a range is one of autograd's nodes, also by the unnumbered names of older or custom ones."""
-    return is_backward_node(name) or bool(marks.of_range("unnumbered_node").search(name))
+def compute_gradients(names: Sequence[str]) -> Mask:
+    """Return which names are of autograd's nodes, with the unnumbered names of older or custom ones."""
+    return are_backward_nodes(names) | marks.found_in(names, marks.of_range("unnumbered_node"))
 
 
 def may_name_module(label: Label) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -53,13 +54,14 @@ def recorded_ranges(lane: Lane, threads: Threads, known: Labels, call_times: Int
     shape, namespaced = marks.of_range("tensor_shape"), marks.of_range("namespaced")
     with_shapes = {name for name, text in zip(plain, operators.names, strict=True) if shape.search(text, len(name))}
     families, family_of = range_names.labels(ranges)
-    shown = (name if namespaced.search(name) else families[family_of[code]] for code, name in enumerate(ranges.names))
-    label = known.encode(labels.of_range(name, name in with_shapes) for name in shown)
+    facts = zip(ranges.names, marks.found_in(ranges.names, namespaced).tolist(), family_of.tolist(), strict=True)
+    shown = [name if is_namespaced else families[code] for name, is_namespaced, code in facts]
+    label = known.encode(labels.of_ranges(shown, with_shapes))
     # A node of autograd's lies inside a range that evaluates it, and the two have one label.
     evaluates = marks.of_range("evaluates_node")
-    evaluated = {evaluates.sub("", name) for name in ranges.names if evaluates.search(name)}
+    evaluated = {evaluates.sub("", name) for name in compress(ranges.names, marks.found_in(ranges.names, evaluates))}
     label[[name in evaluated for name in ranges.names]] = UNKNOWN
-    is_node = np.array([labels.is_backward_node(name) for name in ranges.names], bool)
+    is_node = labels.are_backward_nodes(ranges.names)
     rows, spans = _spans(ranges, label, threads, call_times, is_node)
     unknown = np.broadcast_to(np.int32(UNKNOWN), len(rows))
     operator = _operator_rows(ranges.take(rows), operators, plain) if len(operators) else unknown

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import get_args
 
 import numpy as np
@@ -15,10 +15,11 @@ from traceanalyzer.measure.program.regions.nesting import ROOT, Nesting, Spans
 from traceanalyzer.measure.program.regions.recorded import Labels, recorded_frames, recorded_ranges
 from traceanalyzer.measure.program.regions.threads import Threads
 from traceanalyzer.measure.timeline.lane import Lane
+from traceanalyzer.names.forms import forms_of
 from traceanalyzer.threads import blocks, blockwise
 from traceanalyzer.trace import UNKNOWN
 from traceanalyzer.trace.intervals import Intervals, is_sorted
-from traceanalyzer.trace.tables import Floats, Frames, Ints, Mask, sum_by
+from traceanalyzer.trace.tables import Floats, Frames, Ints, Mask, among, sum_by
 
 _OUTSIDE_NS = np.iinfo(np.int64).min + 1
 _IS_OF_KIND = {kind: partial(labels.is_of_kind, kind) for kind in get_args(RegionKind)}
@@ -95,17 +96,34 @@ class RegionMap:
         return labels.OUTSIDE if node == ROOT else self.labels[self.nesting.label[node]]
 
     def nodes_where(self, test: Callable[[Label], bool]) -> Mask:
-        """Return the nodes whose label passes the test."""
+        """Return the nodes whose label passes the test, which must not depend on the digits of a name."""
         return np.append(self._test(test), False).take(self.nesting.label)
+
+    def nodes_named(self, kind: RegionKind, name: str) -> Mask:
+        codes = [code for code, label in enumerate(self.labels) if label.name == name and label.kind == kind]
+        return among(self.nesting.label, codes)
 
     def of_kind(self, kind: RegionKind) -> Mask:
         return self.nodes_where(_IS_OF_KIND[kind])
 
     def _test(self, test: Callable[[Label], bool]) -> Mask:
-        """Test every label, and cache the result, since there may be very many labels."""
+        """Return the labels that pass the test. They may be very many, so one of each form is tested, once."""
         if test not in self._tested:
-            self._tested[test] = np.fromiter(map(test, self.labels), bool, len(self.labels))
+            examples, form = self._forms
+            self._tested[test] = np.fromiter(map(test, examples), bool, len(examples))[form]
         return self._tested[test]
+
+    @cached_property
+    def _forms(self) -> tuple[list[Label], Ints]:
+        """One of each group of labels that differ only in their digits, and each label's group."""
+        of_name = forms_of([label.name for label in self.labels]).of_name.tolist()
+        first: dict[tuple[int, RegionKind, bool], int] = {}
+        codes = [
+            first.setdefault((form, label.kind, label.is_library), code)
+            for code, (form, label) in enumerate(zip(of_name, self.labels, strict=True))
+        ]
+        examples = list(first.values())
+        return [self.labels[code] for code in examples], np.searchsorted(examples, codes)
 
     def path(self, node: int) -> tuple[str, ...]:
         """Return the names of the regions from the outermost down to this one."""

@@ -53,8 +53,8 @@ class Threads:
     def _autograd_threads(self, is_pytorch: bool) -> Ints:
         """Find autograd's threads by their ranges, or else by long runs of launches with backward kernels."""
         ranges = self._lane.ranges
-        if any(map(labels.is_backward_node, ranges.names)):
-            is_node = np.array([labels.computes_gradient(name) for name in ranges.names], bool)
+        if labels.are_backward_nodes(ranges.names).any():
+            is_node = labels.compute_gradients(ranges.names)
             found = self._mostly_within(ranges.take(is_node[ranges.name]))
         else:
             found = self._launching_gradients() if is_pytorch else []
