@@ -12,6 +12,7 @@ from tests.measure.ranks.jobs import small, traces
 from tests.phased import checkpointing, server, serving, training_then_copies
 from tests.programs import training
 from tests.render.pages import events, fixture_result, page_data
+from tests.render.printed import cells
 from traceanalyzer import analyze, units
 from traceanalyzer.render.html import step_chart as charts
 
@@ -37,12 +38,6 @@ def result(request):
     if request.param in CORPUS:
         return analyze(request.getfixturevalue("corpus") / request.param)
     return made(request.param) if request.param in MADE else fixture_result(request.param)
-
-
-def cells(page, table):
-    return page.locator(f"{table} tbody tr").evaluate_all(
-        "rows => rows.map(row => [...row.cells].map(cell => (cell.querySelector('code') ?? cell).textContent.trim()))"
-    )
 
 
 def test_the_bars_add_up_to_the_steps_of_the_json(result, monkeypatch):
