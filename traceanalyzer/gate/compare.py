@@ -1,4 +1,4 @@
-"""Compares digests. This is the whole gate, with no trace in sight."""
+"""Runs the whole gate on two sets of digests. It never needs the traces themselves."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -72,7 +72,7 @@ def compare_digests(baseline: Sequence[Digest], candidate: Sequence[Digest], pol
 
 
 def _deciding_gpu(by_gpu: dict[int, GpuComparison], busiest: GpuComparison) -> int | None:
-    """Return the place of the GPU with the worst result, or None where the busiest one tells the same story."""
+    """Return the index of the GPU with the worst result, or None if every GPU has the busiest one's verdict."""
     if not by_gpu:
         return None
     worst = max(by_gpu, key=lambda place: (_GRAVITY.get(by_gpu[place].judgement.verdict, 0), by_gpu[place].job_change))

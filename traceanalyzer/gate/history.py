@@ -20,7 +20,7 @@ from traceanalyzer.gate.remarks import Remark, remark
 
 MIN_RUNS = 2 * LASTING
 _EXPLAINING_RUNS = 5  # on each side of a change
-# These remarks leave open how much work a run did, which more nights do not settle.
+# These remarks mean that a run's amount of work is unknown. More runs would not settle that, so the run is left out.
 _OTHER_READINGS = ("by-step", "by-work", "by-data", "by-size", "by-capture", "by-shared-calls")
 _UNKNOWN_WORK = (*_OTHER_READINGS, "less-work", "too-few-steps")
 _PARTIAL = ("stopped-early", "one-window")
@@ -30,10 +30,10 @@ Night = Sequence[Digest]  # a trace, or the repeated runs in one baseline
 
 @dataclass(frozen=True)
 class Point:
-    """One entry of the history. Changes are fractions, against the level at which the job began."""
+    """One entry of the history. Changes are fractions of the job's time at the start of the history."""
 
     digest: Digest  # its first run
-    value_ns: int | None = None  # of its main step, for the work of the first entry's
+    value_ns: int | None = None  # its main step's time, scaled to the work of the first entry's step
     change: float | None = None  # of the whole job; None if it is left out
     fitted: float | None = None  # without noise
     is_odd: bool = False
@@ -66,9 +66,9 @@ class Record:
 
     @property
     def unsettled_change(self) -> float | None:
-        """The least by which the latest runs are slower than the first, if that passes the threshold and no fit does.
+        """Return the smallest slowdown from the first runs to the latest, if it passes the threshold but no trend does.
 
-        Slow runs that differ much from each other fit no level, and would otherwise be taken for noise.
+        Slow runs that differ much from each other do not form a new level, and would otherwise be taken for noise.
         """
         if self.change is None or self.change > self.threshold:
             return None
@@ -123,7 +123,7 @@ def follow(nights: Sequence[Night], policy: Policy) -> Record:
 
 
 def _obstacle(nights: Sequence[Night], place: int) -> Remark | None:
-    """Return why an entry cannot be used: its capture failed, or it is of another program than its neighbours."""
+    """Return why an entry cannot be used: its capture failed, or its program differs from its neighbours'."""
     own = runs.obstacles(nights[place], ())
     if own:
         return own[0]

@@ -61,7 +61,7 @@ class Side:
 
 @dataclass(frozen=True)
 class GrownRegion:
-    """The region that holds most of a slowdown. Its time per step is its GPU work and the GPU's wait for that."""
+    """The region that holds most of a slowdown. Its times are per step, and include the GPU's idle time in it."""
 
     kind: str  # "range", "module" or "line"
     name: str
@@ -71,7 +71,7 @@ class GrownRegion:
 
 @dataclass(frozen=True)
 class Needed:
-    """How much each side should have, to settle a noisy comparison."""
+    """How many steps or runs each side needs to settle a noisy comparison."""
 
     count: int
     of: str  # "steps" or "runs"
@@ -99,7 +99,7 @@ class Frequency:
 
 @dataclass(frozen=True)
 class Judgement:
-    """The verdict on one time that both sides have, with its own interval and causes."""
+    """The verdict on one measured time, such as a phase's step, with its own interval and causes."""
 
     verdict: str  # "regression", "improvement", "within-limit" or "inconclusive"
     metric: str  # "step_time" or "gpu_time"
@@ -116,8 +116,8 @@ class Judgement:
     doubt: Remark | None = None  # why the verdict is not the one that the numbers give
     warnings: tuple[Remark, ...] = ()
     causes: tuple[Cause, ...] = ()
-    changes: tuple[Remark, ...] = ()  # the causes in the words of their author
-    when: When | None = None  # and region: only where the candidate is slower
+    changes: tuple[Remark, ...] = ()  # the causes as a programmer would sum them up, such as "fp32 to bf16"
+    when: When | None = None  # this and `region` are set only if the candidate is slower
     region: GrownRegion | None = None
     frequency: Frequency | None = None  # the phase runs more or less often; then times include a main step
 
@@ -188,8 +188,8 @@ class Outcome:
     findings: tuple[FindingChange, ...]
     environment: tuple[Difference, ...]
     warnings: tuple[Remark, ...]
-    job_change: float | None = None  # of all recurring time for the same work, on the GPU where it grew most
-    gpu: int | None = None  # the place of the one that decides, among several that work independently
+    job_change: float | None = None  # in all recurring time for the same work, on the GPU where it grew most
+    gpu: int | None = None  # the index of the deciding GPU, if several GPUs work independently
 
 
 def exit_code(verdict: str, budget_statuses: Iterable[str]) -> int:

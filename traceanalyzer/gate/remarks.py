@@ -1,4 +1,4 @@
-"""What the gate has to say beside its numbers: obstacles, other readings, warnings, and what changed."""
+"""The gate's remarks, as data: why runs cannot be compared, doubts about a verdict, warnings, and what changed."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ FORCIBLE = ("incomplete-capture", "different-programs", "one-window", "stopped-e
 
 class Remark(NamedTuple):
     topic: str  # `wording/comparison/remarks.py` has a sentence for each
-    facts: Mapping[str, Any]  # those that its sentence names
+    facts: Mapping[str, Any]  # the values that its sentence prints
 
 
 def remark(topic: str, **facts: Any) -> Remark:

@@ -1,6 +1,6 @@
 """Finds the work that two sides have in common, and puts their times on one scale.
 
-`runs` checks that they are whole and of one program, and `phases` pairs their loops. `work` counts what each side
-does, from which `steps` tells how much more a step holds, and `totals` how much more a whole capture holds. `sides`
-chooses between those two, and returns `samples` that can be judged.
+`runs` checks that the runs are complete and come from the same program, and `phases` pairs their loops. `work` counts
+what each side does. From those counts, `steps` works out how much more work a step does, and `totals` does the same for
+a whole capture. `sides` chooses whether to compare steps or whole captures, and returns `samples` that can be judged.
 """

@@ -1,4 +1,4 @@
-"""Pairs each phase with its like in the other runs, by what it runs. The thresholds are judgements."""
+"""Pairs each phase with the same phase in the other runs, by its kernels. The thresholds are judgements."""
 
 import math
 from collections import defaultdict
@@ -12,11 +12,11 @@ from traceanalyzer.gate.baseline.digest import Digest, Phase
 from traceanalyzer.measure import series
 from traceanalyzer.names import MATRIX_CATEGORIES
 
-_BY_KIND_ALONE = ("startup", "waiting", "checkpoint", "other")  # what they run says little
+_BY_KIND_ALONE = ("startup", "waiting", "checkpoint", "other")  # their kernels say little about them
 _VAGUE = "loop"
 _ALIKE = 0.5  # of their work, for phases that have no kind in common
 _LENGTH_WEIGHT = 0.01  # the lengths of the steps only settle ties, as between one model at two batch sizes
-_NEXT_STEPS, _LIKE_THE_NEXT = 3, 1.1  # a first step is no warm-up unless it is so much longer than those
+_NEXT_STEPS, _LIKE_THE_NEXT = 3, 1.1  # a step is warm-up only if this many times as long as each of the next few
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Match:
 
     @property
     def example(self) -> Phase:
-        """The candidate's, if it has one."""
+        """The phase in the candidate, or in the baseline if the candidate lacks it."""
         return (self.after or self.before)[0][1]
 
     @property
@@ -61,7 +61,7 @@ def match_phases(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> lis
         return is_in_all and has_the_steps and any(phase is run.phases[0] for run, phase in match.members)
 
     main = next(filter(can_lead, matches), None)
-    if not main:  # nothing is alike, as when a CUDA graph hides the kernels. Then the main phases are taken for one
+    if not main:  # no phases match, as when a CUDA graph hides the kernels, so assume that the main phases do
         main = Match([(run, run.phases[0]) for run in baseline], [(run, run.phases[0]) for run in candidate])
         matches = [Match(_side_phases(match.before), _side_phases(match.after)) for match in matches]
     others = (match for match in matches if match is not main and match.members)
@@ -69,7 +69,7 @@ def match_phases(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> lis
 
 
 def may_lie_in_other(member: Member, runs: Sequence[Digest]) -> bool:
-    """Return whether runs that lack a phase have most of its work among what does not repeat."""
+    """Return whether the runs that lack this phase may hold most of its work in a phase of kind "other"."""
     others = [(run, other) for run in runs for other in run.phases if other.kind == "other"]
     large = (other for other in others if other[1].total_ns >= _ALIKE * member[1].total_ns)
     return any(not other[1].work or _likeness(member, other) >= _ALIKE for other in large)
@@ -123,7 +123,10 @@ def _mix(run: Digest, phase: Phase) -> dict[str, float]:
 
 
 def extra_warm_up(match: Match, phase: Phase) -> tuple[int, ...]:
-    """Return the times of a candidate's warm-up steps that the baseline lacks and that do not load or allocate."""
+    """Return the times of the warm-up steps that the candidate has beyond the baseline's.
+
+    Steps that load modules or allocate memory are real warm-up, and are left out.
+    """
     if not match.before or any(run.made_as == 1 for run, _ in match.before):  # that version kept no warm-up
         return ()
     granted = max(len(own.warmup_ns) for _, own in match.before)

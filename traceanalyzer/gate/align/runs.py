@@ -1,4 +1,4 @@
-"""Checks that runs are whole and of one program, and pairs their GPUs. The thresholds are judgements."""
+"""Checks that runs are complete and come from one program, and pairs their GPUs. The thresholds are judgements."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,8 @@ _LIBRARY_CATEGORIES = (*MATRIX_CATEGORIES, "layout")
 _MUCH_IN_GRAPHS = 0.3  # of compute time; from here only the kernels outside the CUDA graphs can be checked
 _NAMES_OUTSIDE_GRAPHS = 0.5  # the part of those that the other run must have
 _SHARED_TIME = 0.6  # of each run's kernel time, in kernels that both have
-# One run is the other with a few costly kernels more if so much of its time is shared, and so many of all names.
+# One run may only add a few costly kernels to the other. That needs this share of one run's time, and this share of all
+# kernel names, to be common to both.
 _CONTAINED_TIME, _CONTAINED_NAMES = 0.9, 0.3
 _SHARED_OWN_NAMES = 0.45  # of the kernels that no library chooses
 _REAL_PART = 0.25  # of the busiest GPU's kernel time
@@ -39,7 +40,7 @@ def obstacles(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> list[R
 
 
 def _named(side: str, runs: Sequence[Digest]) -> Iterator[tuple[tuple[str, int | None], Digest]]:
-    """Yield each run with its side and its number, which a side's only run does without."""
+    """Yield each run with its side and its number. The number is None if the side has only one run."""
     for number, run in enumerate(runs, 1):
         yield (side, number if len(runs) > 1 else None), run
 
@@ -77,7 +78,7 @@ def _same_recording(run: Digest, other: Digest) -> bool:
 
 
 def as_seen_in(run: Digest, same: Digest) -> Digest:
-    """Give a run the steps that another release found in the same recording."""
+    """Copy the measurements of `same` into `run`. Two releases may find different steps in the same recording."""
     taken = "totals", "operations", "phases", "span_ns", "idle_ns", "gpus", "lacks_gpus", "made_as"
     return replace(run, **{name: getattr(same, name) for name in taken})
 
@@ -90,7 +91,7 @@ def gpu_pairs(
     if len(counts) > 1 or any(run.made_as for run in baseline):
         return {}
     count = counts.pop()
-    # With another number of GPUs places mean nothing, so each is held against the baseline's busiest.
+    # If the number of GPUs changed, their indexes do not match. Then compare each GPU with the baseline's busiest.
     are_parallel = all(len(run.gpus) == count for run in baseline)
     most_ns = max((gpu.compute_ns for gpu in baseline[0].gpus), default=0)
     pairs: dict[int, tuple[Sequence[Digest], Sequence[Digest]]] = {}
@@ -179,7 +180,7 @@ def _time_by_name(run: Digest) -> dict[str, float]:
 
 
 def _own_names(run: Digest) -> tuple[set[str], set[str]]:
-    """Return the base names of the kernels that no library chooses, and the categories of the others."""
+    """Return the base names of the program's own kernels, and the categories of the kernels that libraries choose."""
     chosen = [own for own in run.operations.values() if own.category in _LIBRARY_CATEGORIES]
     return set(_time_by_name(run)) - {own.base_name for own in chosen}, {own.category for own in chosen}
 

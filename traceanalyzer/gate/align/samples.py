@@ -28,7 +28,7 @@ class Sample:
     times_ns: tuple[float, ...] = ()  # of consecutive steps
     spread_ns: tuple[float, ...] = ()  # the distribution of single steps
     regions_ns: Mapping[str, float] = field(default_factory=dict)
-    apart_ns: float = 0  # for each step, its share of a lone pause, which `value_ns` leaves out
+    apart_ns: float = 0  # one-off pauses, divided by the number of steps; `value_ns` leaves them out
     first_step: int = 1  # the number that reports give the first of `times_ns`
 
     @cached_property
@@ -81,7 +81,7 @@ def of_steps(run: Digest, phase: Phase, factor: float = 1, *, with_idle: bool, w
 
     times_ns = tuple(ns / factor for ns in (steps.times_ns if with_idle else steps.busy_ns))
     spread_ns = tuple(ns / factor for ns in steps.quantiles_ns if with_idle) or times_ns
-    if len(steps.sizes) > 1:  # what the sizes explain is no noise, and no tail
+    if len(steps.sizes) > 1:  # steps that are longer because they handle more tokens are neither noise nor outliers
         at_mean_size = zip(times_ns, steps.even_ns, steps.times_ns, strict=True)
         times_ns = spread_ns = tuple(ns * even_ns / own_ns for ns, even_ns, own_ns in at_mean_size)
     regions_ns, apart_ns = _scaled(phase.regions, 1 / factor), phase.apart_ns * per_step * with_idle

@@ -1,7 +1,7 @@
-"""Chooses what to compare, and takes a sample of every run at the scale of the baseline's first.
+"""Chooses what to compare, and scales every run to the amount of work in the baseline's first run.
 
-Steps are compared where all runs have the same ones, and else the whole span. Only a summary, or the user's wish,
-leaves idle time out.
+Steps are compared if all runs have the same step. Otherwise the whole captures are compared. Idle time is left out only
+if a run is a summary, or if the user asks for GPU time.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ from traceanalyzer.gate.baseline.digest import Digest
 from traceanalyzer.gate.policy import Policy
 from traceanalyzer.gate.remarks import NotComparable, Remark, remark
 
-_CUT_SHORT = 1 / 3  # of the baseline's kernel time. A timeline that lacks more, and has nothing new, is a part of it
+_CUT_SHORT = 1 / 3  # of the baseline's kernel time. A timeline that lacks more, and adds nothing, stopped early
 
 
 @dataclass(frozen=True)
@@ -97,11 +97,11 @@ def by_capture(baseline: Sequence[Digest], candidate: Sequence[Digest], policy: 
         scales = [scale if scale.factor == 1 else Scale() for scale in scales]
         with_waiting = any(run.made_as == 1 for run in runs)  # that version did not tell it from other idle time
         taken = [samples.of_span(run, with_copies=with_copies, with_waiting=with_waiting) for run in runs]
-    else:  # a summary cannot tell overlap, so then no side may
+    else:  # a summary does not show overlap, so if one run is a summary, overlap is ignored in all
         scaled = zip(runs, scales, strict=True)
         taken = [samples.of_gpu_time(*it, with_copies=with_copies, with_overlap=are_timelines) for it in scaled]
     sides = _sides(metric, "capture", Runs(runs, taken, scales, [run.step_count for run in runs]), len(baseline))
-    # Work may really be gone, and start-up may be noisy. So these readings count only where they show a slowdown.
+    # Work may really be gone, and start-up may be noisy. So these rivals count only if they show a slowdown.
     slower = [rival for rival in _capture_rivals(sides) if rival.facts["change"] > policy.threshold]
     return replace(sides, rivals=[*sides.rivals, *slower], warnings=[*cut_short, *sides.warnings])
 
@@ -116,7 +116,7 @@ def _sides(metric: str, unit: str, runs: Runs, baselines: int) -> Sides:
 
 
 def _with_change(rival: Remark, old: Runs, new: Runs) -> Remark:
-    """Work out the change with each run at its rival scale, where it has one.
+    """Add to a rival the change that results if each run is scaled by the rival's factor instead.
 
     If steps may be smaller, the fastest ones are compared too: the captures may hold different parts of the job.
     """

@@ -1,10 +1,10 @@
-"""Tells how much of the baseline's step one step of another run holds.
+"""Works out how much work a step of another run does, relative to a step of the baseline.
 
 Algorithm: no one measure of work is enough, since an optimization may change it. So each measure proposes a factor:
 the bytes copied in, the bytes copied out, the threads launched, and the number of steps in the capture. Where several
 agree, the step changed its size, and times are scaled. A range, an optimizer or an equal number of steps shows that the
-program's own iteration is the same on both sides. Evidence that the scale leaves out becomes a rival reading, and the
-comparison passes only if that passes too. The thresholds are judgements.
+program's own iteration is the same on both sides. Evidence for a different factor than the chosen one becomes a rival:
+a second way to compare the runs, which must pass too for the comparison to pass. The thresholds are judgements.
 """
 
 import math
@@ -25,20 +25,20 @@ Member = tuple[Digest, Phase]
 
 _OTHER_SIZE = 1.05  # steps that differ by less are of one size
 _EVERY_STEP = 0.9  # calls per step: one, less what the capture's edges cut off
-_SOME_KERNELS = 1 / 3  # of the vote must follow a factor. Kernels that work on a model's weights never do
+_SOME_KERNELS = 1 / 3  # of the vote must scale by the factor. Kernels that work on weights never scale with the batch
 _ALL_KERNELS = 0.9
 _EQUAL_SPANS = 0.03
 _SAME_COUNT, _MANY_STEPS = 0.005, 10  # with fewer steps, equal counts may be chance
 _OTHER_STEPS = 0.1  # of the steps, by count or by time, show that two releases disagree on them
 _MANY_KERNELS = 3  # no optimization changes the threads of so many kernels by one factor
-# A step is another part of the program if so much of its time is in kernels that the other run has outside its steps,
+# Two steps are different parts of the program if this share of one is in kernels that the other run has outside steps.
 _MAX_OUTSIDE_STEPS = 0.2
-# counting those whose share of that run is at least so much of their share of this one.
+# Such a kernel counts only if its share of the other run is at least this fraction of its share of this run.
 _MIN_RELATIVE_SHARE = 0.5
 
-# Of a serving engine's steps.
-_SAME_SIZE = 1.02  # so far past the baseline's largest or smallest size, a step is still like that one
-_NEAR = 2  # times more or fewer tokens; farther from any of the baseline's sizes, a line between two says little
+# These compare the token counts of a serving engine's steps.
+_SAME_SIZE = 1.02  # a step may exceed the baseline's range of sizes by this factor, and still be compared
+_NEAR = 2  # a step's size must be within this factor of a baseline size, or interpolation is unreliable
 _WORTH_A_NOTE = 0.01
 
 
@@ -49,8 +49,8 @@ class Scale:
     factor: float = 1.0
     note: Remark | None = None
     rival: Remark | None = None  # another reading, with its own `factor`
-    exceptions: dict[Family, float] = field(default_factory=dict)  # start-up work in a total, which does not grow so
-    unlike_share: float = 0  # of the time, beyond the baseline's, is in steps of sizes that the other run lacks
+    exceptions: dict[Family, float] = field(default_factory=dict)  # own factors of kernels that start-up also runs
+    unlike_share: float = 0  # growth in the share of time spent in steps of sizes that the other run lacks
 
     def of(self, family: Family) -> float:
         return self.exceptions.get(family, self.factor)
@@ -135,7 +135,7 @@ class _Evidence:
     def measures(self, factor: float) -> list[str]:
         """Name the measures that agree with a factor."""
         following, unchanged = (_following(self.kernels, own) for own in (factor, 1))
-        # Everything is called so much more often where the two steps are different levels of one loop tree.
+        # If the two steps are different levels of the same nested loop, every call count changes by the factor.
         is_other_level = all(agree(row.calls, factor) and agree(row.work, factor) for row in self.rows if row.is_copy)
         launches = [row for row in self.kernels if agree(row.calls, factor)]
         agreeing = {
@@ -157,7 +157,7 @@ def _following(kernels: Sequence[Shared], factor: float) -> float:
 
 
 def _cut_differently(reference: Member, other: Member, same_range: bool) -> bool:
-    """Return whether runs that make the same calls have steps which no factor turns into each other.
+    """Return whether two runs make the same calls, but were divided into steps that cannot be scaled to each other.
 
     An earlier release may also have counted another loop, or left in its steps a pause that is now set apart.
     """
@@ -194,7 +194,7 @@ def _outside_share(one: Member, other: Member) -> float:
 
 
 def _token_scale(reference: StepTimes, other: StepTimes) -> Scale:
-    """Compare a server's steps with those of as many tokens, so that another mix of requests is no change."""
+    """Compare a server's steps at equal token counts, so that a different mix of requests does not show as a change."""
     known, known_count, known_ns = np.array(reference.sizes, float).T
     tokens, count, mean_ns = np.array(other.sizes, float).T
     like = _has_like(tokens, known)

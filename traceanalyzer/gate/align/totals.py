@@ -1,4 +1,4 @@
-"""Tells how many times the baseline's iterations a whole capture holds, where there are no steps to count.
+"""Works out how many iterations a capture holds, relative to the baseline, when there are no steps to count.
 
 Call counts are the evidence. If the kernels of the loop all run k times as often, there were k times the iterations.
 If something that belongs to an iteration keeps its count, the extra calls are a cost. The thresholds are judgements.
@@ -12,11 +12,11 @@ from traceanalyzer.gate.align.work import Shared, agree, weight_ns
 from traceanalyzer.gate.baseline.digest import Digest, Tally
 from traceanalyzer.gate.remarks import Remark, remark
 
-_LOOP_KERNELS = 3  # so many kernels show what the loop does; one or two may be chance
-_LOOP_SHARE = 0.5  # of kernel time must follow the factor,
-_EXPLAINED_SHARE = 0.9  # and so much must follow it or lie between it and 1
+_LOOP_KERNELS = 3  # at least this many kernels must agree on the factor; one or two may agree by chance
+_LOOP_SHARE = 0.5  # of kernel time must be in kernels whose calls changed by the factor
+_EXPLAINED_SHARE = 0.9  # of kernel time must be in kernels whose calls changed by the factor or by less
 _SINGLE_PASS_SHARE = 0.2  # of kernel time may be in unchanged kernels, where some of those run only once
-_PER_ITERATION_CALLS = 8  # so many equal calls on both sides are hardly start-up
+_PER_ITERATION_CALLS = 8  # a kernel with this many calls on both sides is unlikely to belong to start-up
 _DIVIDED_SHARE = 0.8  # of the loop's kernels have a multiple of the calls of a kernel that runs once an iteration
 _SAME_CALL = 0.9  # of its time in the baseline. A shorter call may be a chunk of the baseline's
 _MISSING_SHARE = 0.03  # of kernel time, for a run to have stopped early
@@ -56,7 +56,7 @@ def iteration_scale(reference: Digest, run: Digest) -> Scale:
 
 
 def _smaller_problem(rows: Sequence[Shared], is_timeline: bool) -> Remark | None:
-    """Return a remark if the same calls launch fewer threads, and no input shows that the problem kept its size."""
+    """Return a remark if the same calls launch fewer threads, unless the copies to the GPU kept their size."""
     kernels = [row for row in rows if not row.is_copy]
     factor = work.typical(kernels, lambda row: row.work) if kernels else 1
     smaller = [row for row in rows if row.is_sized and agree(row.work, factor)]
@@ -67,7 +67,7 @@ def _smaller_problem(rows: Sequence[Shared], is_timeline: bool) -> Remark | None
 
 
 def _are_chunks(rows: Sequence[Shared], factor: float) -> bool:
-    """Return whether the calls that became more or fewer still move the same bytes and launch the same threads."""
+    """Return whether the work is only split differently: call counts changed, but total bytes and threads did not."""
     sized = [row for row in rows if row.is_sized and agree(row.calls, factor)]
     return bool(sized) and not agree(factor, 1) and agree(work.typical(sized, lambda row: row.work), 1)
 

@@ -10,7 +10,7 @@ from traceanalyzer.names import MATRIX_CATEGORIES
 
 INPUT, OUTPUT = "htod", "dtoh"
 COUNT_TOLERANCE = 0.02  # a capture's edges and its warm-up blur call counts by about so much
-_TOLERANCE_PER_FACTOR = 0.15  # and by more where the counts differ more; of the factor's logarithm
+_TOLERANCE_PER_FACTOR = 0.15  # a larger factor gets a larger tolerance: this fraction of its logarithm
 _DATA_BYTES = 1024  # a smaller copy holds a loss or a flag, whose size says nothing about the work
 _MAX_GRAPH_SHARE_GAP = 0.2  # past it, one side hides so many calls in CUDA graphs that counts say nothing
 _WEIGHT_OF_TIME = 2 / 3  # of a family's vote. The rest is equal for all, so that one long kernel does not decide alone

@@ -49,7 +49,7 @@ class Tally(NamedTuple):
 
     calls: Amount = 0
     ns: Amount = 0
-    exposed_ns: Amount = 0  # the ledger's part of that time: overlapped time is shared or hidden
+    exposed_ns: Amount = 0  # that time as the ledger counts it, where overlapped time counts only once
     bytes: Amount = 0  # copied; 0 where unknown
     threads: Amount = 0  # launched; 0 where unknown
 
@@ -136,7 +136,7 @@ class Noted(Stored, frozen=True):
 
 
 class Phase(Stored, frozen=True):
-    """One loop of the tree, with the levels above and below its steps. Of start-up and waiting, only the length."""
+    """One loop of the tree, with the levels above and below its steps. Start-up and waiting keep only their length."""
 
     kind: PhaseKind
     total_ns: Whole  # the phases of a run add up to its span
@@ -145,8 +145,8 @@ class Phase(Stored, frozen=True):
     count: Positive = 1  # its steps, steady or not
     inner: Positive | None = None  # the level below: the iterations within a typical step
     warmup_ns: Times = ()  # the steps just before it that went to start-up
-    set_up_steps: Whole = 0  # how many of those lead up to the last one that mostly loads modules or allocates
-    apart_ns: Whole = 0  # by how much its steps that are not steady outlast the slowest one that is
+    set_up_steps: Whole = 0  # how many warm-up steps ran up to the last one that mostly loads modules or allocates
+    apart_ns: Whole = 0  # one-off pauses: the time by which unsteady steps exceed the slowest steady step
     steps: StepTimes | None = None
     work: dict[str, Tally] = {}  # in the steady steps, by the key of the operation
     places: dict[str, Annotated[str, Meta(pattern=r"^[0-9a-f]{1,16}\Z")]] = {}  # bits, in hexadecimal
@@ -207,7 +207,7 @@ class Digest(Stored, frozen=True):
     idle_ns: dict[IdleBucket, Whole] = {}  # in the whole span
     rank_spans_ns: Times = ()  # of a job's ranks. They identify the recording, whichever rank is judged
     gpus: tuple[Digest, ...] = ()  # each by itself, where several work without communicating
-    lacks_gpus: bool = False  # there are such GPUs, but their files were not at hand
+    lacks_gpus: bool = False  # the run has such GPUs, but in separate files that were not reduced
     selected: Selected = Selected()
     made_as: Positive | None = None  # the version of the format, if the run was upgraded from an earlier one
     recorded: Annotated[datetime, Meta(tz=True)] | None = None
@@ -221,7 +221,7 @@ class Digest(Stored, frozen=True):
     losses: tuple[Text, ...] = ()  # the codes of the notices for which the capture must not pass
     findings: dict[str, Noted] = {}  # each rule's gravest, in any phase
     checked: tuple[Text, ...] = ()  # the rules that could run
-    known_rules: tuple[Text, ...] = ()  # those, and the ones that lacked what they need
+    known_rules: tuple[Text, ...] = ()  # the checked rules, and those that the capture had no data for
     private: Private | None = None
 
     @property

@@ -138,7 +138,7 @@ def _warm_up_slots(phase: loops.Phase) -> Ints:
 
 
 def _regions(scope: Scope) -> Iterator[tuple[str, Region]]:
-    """Yield the ranges and the user's own modules and functions. One nested in its namesake is counted there."""
+    """Yield the ranges and the user's own modules and functions. Skip one inside a region of the same name."""
     for region in scope.regions if scope.phase and not scope.phase.is_no_fault else ():
         is_own = region.kind == "range" or (region.kind in ("module", "line") and not region.is_library)
         if is_own and region.name not in region.path[:-1]:

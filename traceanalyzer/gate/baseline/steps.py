@@ -67,7 +67,10 @@ def _sizes(tokens: Floats, times_ns: Ints) -> tuple[Size, ...]:
 
 
 def _at_mean_size(tokens: Floats, times_ns: Ints) -> Floats:
-    """Take out of the times what their sizes explain, by the mean of a size that recurs or else a line through all."""
+    """Scale each step's time to what it would be at the mean token count.
+
+    The usual time for a token count is the mean of its steps if it recurs, and else comes from a line fitted to all.
+    """
     _, place, counts = np.unique(tokens, return_inverse=True, return_counts=True)
     usual_ns = (np.bincount(place, times_ns) / counts)[place]
     if len(counts) > 1:

@@ -53,7 +53,7 @@ class Keys:
         return dict(sorted(work.items()))
 
     def places(self, device: Device, steps: Steps) -> dict[str, str]:
-        """Mark the slices of the step in which each kernel runs. They go by order, since a stall would shift times."""
+        """Mark the slices of the step in which each kernel runs. Slices follow launch order, which no stall shifts."""
         ops = device.lane.ops
         by_name, is_compute = np.zeros(len(ops.names), np.uint64), ops.is_compute
         slots = np.flatnonzero(steps.judged) if steps.source else np.zeros(0, int)

@@ -52,7 +52,7 @@ class Compared:
 
     @property
     def factor(self) -> float:
-        """How many of the baseline's steps make one of the candidate's. A server's steps count as they are."""
+        """How many baseline steps do the work of one candidate step. A server's steps are never scaled."""
         steps = self.match.example.steps
         return self.sides.new.factor / self.sides.old.factor if self.sides and steps and not steps.sizes else 1
 
@@ -92,10 +92,10 @@ class Lengths:
         return abs(self.ratio - 1) <= work.COUNT_TOLERANCE
 
     def excess(self, before: float, after: float, recurs: bool = False) -> float:
-        """Return how much more the candidate has of something than its length explains.
+        """Return how much more of something the candidate has than the length of its capture explains.
 
-        Unless it is known to recur, it may come once in a run of any length. Then the baseline's amount is no change
-        either, nor is anything between the two.
+        Something that recurs grows with the capture. Anything else may instead happen once, however long the capture
+        is. For that, any amount from the baseline's own to the scaled one counts as no change.
         """
         expected = (before * self.ratio, before * self.ratio if recurs else before)
         return (after - min(max(after, min(expected)), max(expected))) / self.ratio
@@ -106,7 +106,7 @@ class Lengths:
         if kind in SERVING_KINDS and not phase.match.is_lone:
             return 0  # a server's mix of steps depends on its requests
         if kind == "other" and max(before.rounds, after.rounds) < MIN_STEPS:
-            return 0  # a piece at an end of the capture is left over in one run, and not in the next
+            return 0  # a partial step at either end of the capture may be there in one run, and not in the next
         extra = self.excess(before.count, after.count * phase.factor, recurs=before.rounds >= MIN_STEPS)
         # Where a capture ends decides whether it holds one more round.
         one_round = max(side.count / side.rounds for side in (before, after) if side.rounds)

@@ -22,7 +22,7 @@ from traceanalyzer.measure.timeline.steps import MIN_STEPS
 _MAX_GRAPH_SHARE = 0.05  # of compute time; more could hide a budget's kernels
 _MIN_STEPS_FOR_P99 = 20
 
-Values = tuple[Sequence[float], Sequence[float]]  # for each run of either side. In their place, a string says why not
+Values = tuple[Sequence[float], Sequence[float]]  # for each run of each side. Functions return a reason if they cannot
 
 
 def check_budgets(policy: Policy, judgement: Judgement, found: GpuComparison | None) -> Iterator[BudgetResult]:
@@ -56,7 +56,7 @@ def _check(budget: Budget, values: Values | str) -> BudgetResult:
 
 
 def _values(budget: Budget, found: GpuComparison) -> Values | str:
-    """Measure a budget's subject in every run. Of several phases of one kind, the longest is meant."""
+    """Measure a budget's subject in every run. If several phases have its kind, use the longest."""
     if budget.measure == "peak_memory":
         return _peak_bytes(found.sides)
     named = [it for it in found.phases if budget.phase in (it.match.example.kind, it.match.example.name)]
@@ -155,7 +155,7 @@ def _check_new_findings(severity: str, found: GpuComparison | None) -> BudgetRes
         unchecked = "summary-and-timeline" if found else "not-compared"
         return BudgetResult(NewFindings(severity), "unknown", "count", None, None, 0, unchecked)
     appeared = context.new_findings(found.sides.old.digests, found.sides.new.digests)
-    # A large gain makes small losses show. Such a finding counts only if it costs more than the change gained.
+    # After a large gain, losses that were too small to list become findings. Count only those larger than the gain.
     gain = -found.job_change / (1 + found.job_change) if found.job_change < 0 else 0
     titles = tuple(
         noted.title

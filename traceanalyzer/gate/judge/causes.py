@@ -15,19 +15,19 @@ from traceanalyzer.names import MATRIX_CATEGORIES
 
 _CALL_DECIMALS = 3  # calls are means over steps
 _MAX_CALLS_LEFT = 0.9  # of its calls; a kernel with fewer has moved into graphs or compiled kernels
-_MIN_MOVED_SHARE = 0.2  # of the change in the time of those, which such kernels must account for
+_MIN_MOVED_SHARE = 0.2  # the moved kernels must explain this share of the change in graph or compiled time
 _MAX_UNEXPLAINED_IDLE = 0.5  # of idle time; past it, a side's reasons for idling are not compared
 _NEVER_MOVED = (INPUT, OUTPUT, "migration")
 _FUSABLE = frozenset(buckets.COMPUTE).difference(MATRIX_CATEGORIES)
 _INTO_GRAPHS, _OUT_OF_GRAPHS = "work moved into CUDA graphs", "work moved out of CUDA graphs"
 _GRAPH_TOPICS = {_INTO_GRAPHS: "into-graphs", _OUT_OF_GRAPHS: "out-of-graphs"}
 _MOST = 0.5
-_MANY_KINDS, _ALIKE = 3, 0.25  # so many categories changed alike if each is within so much of the whole change
-_MUCH = 0.25  # of the change must lie in matrix work, for its precision to be the news
+_MANY_KINDS, _ALIKE = 3, 0.25  # for "all-alike": the fewest categories, and how far each may be from the whole change
+_MUCH = 0.25  # of the change must lie in matrix work, before a change of precision is mentioned
 
 
 def explain(baseline: Sample, candidate: Sample) -> tuple[tuple[Cause, ...], tuple[Remark, ...]]:
-    """Return the causes, those that drive the change first, and the change as its author would put it.
+    """Return the causes, largest first, and remarks that sum up the change as a programmer would.
 
     The causes' deltas add up to the difference of the rounded values.
     """
@@ -65,7 +65,7 @@ def _matrix_precision(sample: Sample) -> str | None:
 
 
 def _largest_part(causes: Sequence[Cause], change_ns: int) -> list[Remark]:
-    """Name the bucket that holds most of the change, unless it only follows all the others."""
+    """Name the bucket that holds most of the change. If all kinds of kernels changed alike, say that instead."""
     before_ns: Counter[str] = Counter()
     delta_ns: Counter[str] = Counter()
     for cause in causes:
@@ -138,7 +138,8 @@ def _largest_effect(before: Tally, after: Tally) -> str:
 def _moved_into(pairs: list[Pair], is_host: Callable[[Operation], bool]) -> tuple[list[Pair], list[Pair]]:
     """Find work that moved into CUDA graphs or compiled kernels, or out of them.
 
-    Returns the pairs of those hosts and the pairs whose calls they took over. Both are empty if nothing moved.
+    The "hosts" are the graphs or compiled kernels. Returns their pairs, and the pairs whose calls they took over.
+    Both lists are empty if nothing moved.
     """
     hosts = [pair for pair in pairs if is_host(pair.operation)]
     growth_ns = sum(pair.delta_ns for pair in hosts)

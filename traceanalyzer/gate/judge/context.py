@@ -39,7 +39,7 @@ def _differences(baseline: _Facts, candidate: _Facts) -> Iterator[Difference]:
 
 
 def findings_compare(runs: Sequence[Digest]) -> bool:
-    """Return whether all runs are summaries or all are timelines. The two price findings against different times."""
+    """Return whether all runs are summaries or all are timelines. Only then are their savings comparable."""
     return len({bool(run.phases) for run in runs}) == 1
 
 
@@ -50,10 +50,14 @@ def finding_changes(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> 
 
 
 def new_findings(before: Sequence[Digest], after: Sequence[Digest]) -> dict[str, Noted]:
-    """Find what most runs of `after` show and no run of `before` comes near. The most severe is first."""
+    """List the findings that most runs of `after` have, and that are absent or far milder in every run of `before`.
+
+    The most severe comes first.
+    """
     if not findings_compare([*before, *after]) or same_recordings(before, after):
         return {}
-    # A rule is also skipped where its subject is absent, so captures of one kind count as checked by every known rule.
+    # A rule is also skipped if the trace has nothing for it to look at. So if both sides are the same kind of capture,
+    # a rule that was skipped before still counts as having found nothing.
     same_kinds = _capture_kinds(before) == _capture_kinds(after)
     found = {}
     for rule in sorted({rule for run in after for rule in run.findings}):
@@ -102,7 +106,7 @@ def capture_warnings(baseline: Sequence[Digest], candidate: Sequence[Digest]) ->
 
 
 def whole_job_warnings(judgement: Judgement, phases: Sequence[PhaseOutcome], threshold: float) -> Iterator[Remark]:
-    """Warn where start-up grew much, or where the whole capture moved against its steps."""
+    """Warn where start-up grew much, or where the whole capture and its steps changed in opposite directions."""
     before_ns, after_ns = sum(it.baseline_ns for it in phases), sum(it.candidate_ns for it in phases)
     start_up = next((phase for phase in phases if phase.kind == "startup"), None)
     start_up_ns = (start_up.baseline_ns, start_up.candidate_ns) if start_up else (0, 0)

@@ -19,7 +19,8 @@ from traceanalyzer.names import MATRIX_CATEGORIES
 
 _MAX_REPLACED = 60  # kernels of a category that are tried; the rest are too small to matter
 _MIN_EXTRA_CALLS = 0.5  # per step: at least one, once rounded
-# A kernel may be among the other side's lumped ones if it takes at most twice that side's lowest decile.
+# A digest sums its smallest kernels into one row. A kernel may be in the other side's such row if its time is at most
+# this many times the 10th percentile of that side's kernels.
 _SMALL_DECILE_FACTOR = 2
 
 # What a replacement may differ by. Gaps are logarithms of ratios.
@@ -64,7 +65,7 @@ def pair_up(baseline: Mapping[str, Row], candidate: Mapping[str, Row]) -> list[P
     pairs += _take_same_named(gone, new, lambda kernel: (kernel.short_name, kernel.category, kernel.precision))
     pairs += _take_same_named(gone, new, lambda kernel: (kernel.short_name, kernel.category))
     pairs += _take_same_named(gone, new, loosest_name)
-    # Two runs' steps may begin at different kernels, so turn one until the kernels that both have line up best.
+    # Two runs' steps may begin at different kernels, so rotate one step until the shared kernels line up best.
     known = [(old.places, row.places) for old, row, _ in pairs if old and row and old.places]
     shift = max(range(PLACES), key=lambda by: sum(_overlap(_turned(old, by), row) for old, row in known))
 
@@ -77,7 +78,7 @@ def pair_up(baseline: Mapping[str, Row], candidate: Mapping[str, Row]) -> list[P
     for category in sorted({row.operation.category for row in gone}):
         replaced += _take_replacements(gone, new, category, shift)
 
-    # Where the extra calls found a partner, what is left of the kernel is the same on both sides.
+    # If a kernel's extra calls were paired as a replacement, its other calls are equal on both sides, and need no pair.
     settled = {id(pair) for calls, pair in lost.items() if calls not in gone}
     settled |= {id(pair) for calls, pair in gained.items() if calls not in new}
     return [

@@ -115,7 +115,7 @@ class GpuComparison:
         phase.cost_ns = found.change * phase.before.time_ns
         is_short = found.resampled == "steps" and min(*found.baseline.steps, *found.candidate.steps) < MIN_STEPS
         if found.interval and not is_short:  # one or two steps say too little to fail a build
-            # Noise in a side phase is no obstacle if it looks unchanged, and at worst costs the whole job little.
+            # A noisy side phase does not block a pass if it looks unchanged and, at worst, costs the whole job little.
             is_noisy = found.verdict == "inconclusive" and not found.doubt
             worst_ns = found.interval[1] * phase.before.time_ns if is_noisy else phase.cost_ns
             looks_unchanged = is_noisy and found.change <= self._policy.threshold
@@ -131,7 +131,8 @@ class GpuComparison:
             return
         extra = lengths.extra_count(phase)
         serves = match.example.kind in SERVING_KINDS and self.phases[0].match.example.kind in SERVING_KINDS
-        # In captures of unequal length, work that the baseline holds as "other" would not be seen to shrink there.
+        # A phase may look new only because the baseline counts the same work as "other". If the captures differ in
+        # length, "other" cannot be seen to shrink, so the phase must not count as a new cost.
         regrouped = not (match.before or lengths.are_equal) and may_lie_in_other(match.after[0], self.sides.old.digests)
         if serves or regrouped or not extra or lengths.same_calls:
             return
@@ -184,7 +185,7 @@ class GpuComparison:
         return max(min(sum(phase.cost_ns for phase in self._others if not phase.decides), start_up_ns), 0)
 
     def _name_inner_loop(self, main: Compared) -> None:
-        """Lead the causes with the level below the step, if that is what runs more or less often."""
+        """If the largest cause is that a loop inside the step runs more or less often, say so in the verdict."""
         before, after = main.match.before[0][1].inner, main.match.after[0][1].inner
         calls = [(cause.baseline_calls, cause.candidate_calls) for cause in self._main.causes[:1]]
         ratios = [new / old for old, new in calls if old and new]

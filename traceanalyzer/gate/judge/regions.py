@@ -1,4 +1,4 @@
-"""Compares ranges, modules and functions. They are matched by hash, and named by a side that is a trace."""
+"""Compares ranges, modules and functions. Baseline files keep only hashes, so names come from a trace."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -13,7 +13,7 @@ from traceanalyzer.names.ranges import family
 _MOST_OF_THE_GROWTH = 0.6
 _ALL_OF_THE_GROWTH = 1.25  # a new region with more than that is a new name for old work
 _WRAPPER = 0.9  # of the step; to name such a region says nothing
-_OUTGROWS = 1.2  # times its share of the step. With less of the growth, it is only the largest part of a slower step
+_OUTGROWS = 1.2  # a region's share of the growth must be this many times its share of the step, or it is merely large
 
 
 def grown_region(sides: Sides) -> GrownRegion | None:

@@ -1,4 +1,4 @@
-"""Reads the same runs in other ways. A verdict stands only if these readings agree with it."""
+"""Compares the same runs in other plausible ways, called rivals or readings. A verdict stands only if they agree."""
 
 from collections.abc import Iterator
 from statistics import fmean
@@ -64,7 +64,7 @@ def _start_ns(side: Runs, part: float) -> float:
 
 
 def _noise_ns(before_ns: float, after_ns: float, limit_ns: float | None = None) -> float:
-    """Return as much of the difference as unchanged runs may show."""
+    """Return the part of the difference that could be noise between unchanged runs."""
     limit_ns = limit_ns or _MAX_COPY_NOISE * min(before_ns, after_ns)
     return max(-limit_ns, min(after_ns - before_ns, limit_ns))
 

@@ -17,19 +17,19 @@ from traceanalyzer.trace.tables import Floats, Mask
 
 # These are judgements, whose effect benchmarks/gate_calibration.py measures.
 _FAST_QUANTILE = 0.1
-_USUAL_QUANTILE = 0.9  # of the other run's steps; a slow step lies clearly above it:
-_CLEARLY = 3  # by so many standard deviations,
-_LEAST_MARGIN = 0.01  # and by so much of a step
+_USUAL_QUANTILE = 0.9  # a step is slow if it lies clearly above this quantile of the other run's steps
+_CLEARLY = 3  # standard deviations above that quantile
+_LEAST_MARGIN = 0.01  # and at least this fraction of a step above it
 _CLEARLY_IN_A_STRETCH = 1  # standard deviations; several steps in a row are stronger evidence than one
 _MOSTLY = 0.8
-_SHARED = 0.25  # of the mean's growth, which even the fastest steps have if a run is slower throughout
-_LEAST_STRETCH = 4  # steps, and so much of the run:
-_LEAST_STRETCH_SHARE = 0.1
+_SHARED = 0.25  # a run is slower throughout if even its fastest steps grew by this share of the mean's growth
+_LEAST_STRETCH = 4  # the fewest slow steps in a stretch
+_LEAST_STRETCH_SHARE = 0.1  # and its smallest share of the run
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """The steps of one run a side. `aligned` says that both have equally many."""
+    """The step times of one baseline run and one candidate run. `aligned` says that both have equally many."""
 
     before: Floats
     after: Floats

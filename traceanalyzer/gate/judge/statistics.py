@@ -19,12 +19,12 @@ _MAX_LOG_MARGIN = 20  # keeps the interval of wild data finite
 
 # The rest are judgements, whose effect benchmarks/gate_calibration.py measures.
 _MAX_CORRELATION = 0.9  # between consecutive steps; nearer to 1, the correction for it grows without bound
-# A handful of steps cannot show their correlation, so the estimate leans on a usual one, as if that had so many steps.
+# A few steps cannot show their correlation, so the estimate is blended with a usual value, weighted as this many steps.
 _USUAL_CORRELATION, _USUAL_WEIGHT = 0.4, 10
-_MIN_BLOCKS, _MAX_BLOCKS = 4, 16  # that a run's steps would fill; between them, a block is the root of their number
+_MIN_BLOCKS, _MAX_BLOCKS = 4, 16  # per run. Within these bounds, a block's length is the root of the step count
 _OVERLAP_GAIN = 1.5  # overlapping blocks are worth half as many again as separate ones
 
-# Two runs rise and fall together if they have so many steps, whose times and ranks correlate so well.
+# Two runs rise and fall together if they have at least this many steps, whose times and ranks correlate this well.
 _MIN_PAIRED_STEPS = 20
 _MIN_PAIRED_CORRELATION = 0.93
 _MIN_PAIRED_RANK_CORRELATION = 0.5
@@ -174,7 +174,7 @@ def verdict(change: float, bounds: tuple[float, float] | None, threshold: float)
 
 
 def growth_needed(change: float, error: Uncertainty, threshold: float, upper_tail: float = TAIL) -> float | None:
-    """Return how many times as much data would settle the verdict, or None if no fair amount would."""
+    """Return how many times as much data would settle the verdict, or None if no practical amount would."""
     factor = _GROWTH_STEP
     while factor <= _MAX_GROWTH:
         smaller = Uncertainty(error.variance / factor, error.degrees_of_freedom * factor)

@@ -18,9 +18,9 @@ from traceanalyzer.gate.judge.statistics import Uncertainty
 from traceanalyzer.measure import series
 from traceanalyzer.trace.tables import Floats, Ints, Mask
 
-LASTING = 2  # runs must show a new level. One alone may be a bad night
+LASTING = 2  # this many runs must show a new level, since a single slow run may be chance
 _ODD_DEVIATIONS = 4
-_FALSE_ALARMS = 0.01  # of unchanged series may show a step, and as many a creep
+_FALSE_ALARMS = 0.01  # the chance that an unchanged series shows a step, and likewise a gradual creep
 _LEAST_CHANGE = 0.5  # of the threshold; a smaller change is not reported, however clear
 _STEP_CHARGE = 4  # times the variance of the noise
 _LEAST_NOISE = 1e-4
@@ -86,14 +86,17 @@ def worst_change(values: Floats, course: Course) -> float:
 
 
 def _stand_out(values: Floats, threshold: float) -> Mask:
-    """Mark the runs that are far slower than both neighbours, or far faster. A run at an end has its next two."""
+    """Mark the runs that are far slower than both neighbours, or far faster.
+
+    The first and the last run are each compared with the two runs nearest to them.
+    """
     rises = np.diff(values)
     noise = series.noise(rises) / math.sqrt(2)
     level = values - series.level(rises) * np.arange(len(values))  # without a creep, which moves the ends
     above = level - np.r_[level[2], level[:-1]], level - np.r_[level[1:], level[-3]]
     nearest = np.where(above[0] * above[1] > 0, np.minimum(*np.abs(above)), 0)
     odd = nearest > max(_ODD_DEVIATIONS * noise, math.log1p(threshold), _LEAST_NOISE)
-    # Beside an odd run, a usual one may seem to stand out too. The one farther from its surroundings is meant.
+    # Beside an odd run, a usual one may seem to stand out too. Keep the one farther from its surroundings.
     around = np.array([series.level(level[max(run - 2, 0) : run + 3]) for run in range(len(level))])
     odd &= np.abs(level - around) > nearest / 2
     return np.asarray(odd if (~odd).sum() > LASTING else odd & False)

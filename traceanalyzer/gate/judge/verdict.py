@@ -1,4 +1,4 @@
-"""Judges one time that both sides have: its change, the interval, the verdict and the causes."""
+"""Judges one measured time, such as a phase's step: its change, the interval, the verdict and the causes."""
 
 import math
 from collections.abc import Sequence
@@ -109,7 +109,7 @@ def _without_odd_runs(sides: Sides, threshold: float) -> tuple[Sides, list[Remar
 
 
 def _all_slower(sides: Sides, threshold: float) -> bool:
-    """Return whether each of three or more runs is past the threshold against each of three or more baseline runs."""
+    """Return whether every candidate run is past the threshold against every baseline run. Each side needs three."""
     before_ns, after_ns = sides.old.values_ns, sides.new.values_ns
     return min(len(before_ns), len(after_ns)) >= MIN_STEPS and min(after_ns) > (1 + threshold) * max(before_ns)
 
