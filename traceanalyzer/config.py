@@ -134,5 +134,7 @@ def _rule_thresholds(source: str, rule: str, table: Any) -> dict[str, float]:
     for key, value in thresholds.items():
         Expected.number().check(source, f"{where}.{key}", value)
         if key.endswith(_FRACTION_ENDINGS) and value > 1:
-            raise InputError(source, f"{where}.{key} is a fraction", f"For {value:g}% write {value / 100:g}.")
+            raise InputError(
+                source, f"{where}.{key} must be a fraction, not a percentage", f"For {value:g}% write {value / 100:g}."
+            )
     return thresholds

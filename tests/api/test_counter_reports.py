@@ -45,5 +45,5 @@ def test_the_page_shows_a_kernel_as_far_as_it_was_measured(tmp_path):
     page = analyze(trace).to_html()
     assert 'id="inside"' in page and "DRAM busy" not in page and "float, <b>" not in page
     page = analyze([timeline((NAME, FULL, 100)), saved(tmp_path, raw_csv(SLOW))]).to_html()
-    assert "DRAM busy" in page and "It is limited by the caches" in page
+    assert "DRAM busy" in page and "This kernel is limited by the caches" in page
     assert 'id="inside"' not in analyze(timeline(("volta_sgemm_128x64_nn", FULL, 100))).to_html()

@@ -76,5 +76,5 @@ def test_a_summary_gives_amdahls_bound_and_no_limit():
 
 @pytest.mark.parametrize("speedup", [0.5, 0, -2, float("nan")])
 def test_only_a_speedup_is_predicted(speedup):
-    with pytest.raises(InputError, match="not at least 1"):
+    with pytest.raises(InputError, match="must be at least 1"):
         what_if(summary((GEMM, 4, 600)), kernel="*", speedup=speedup)

@@ -42,7 +42,7 @@ def test_a_baseline_that_cannot_pass_says_so(upgrade, fixtures, capsys):
         ([], "needs a baseline"),
         (["A"], "needs a baseline"),
         (["A", "B", "B"], "needs a baseline"),
-        (["--baseline", "A", "B", "--candidate", "B"], "which side"),
+        (["--baseline", "A", "B", "--candidate", "B"], "a baseline or a candidate"),
         (["A", "missing.sqlite"], "missing.sqlite"),
         (["A", "B", "--threshold", "nan"], "must be a number"),
         (["A", "B", "--threshold", "-1"], "zero or more"),

@@ -126,7 +126,7 @@ def test_a_table_with_no_kernel_rows_still_compares_host_and_gpu(tmp_path, cpu, 
         f"Self CPU time total: {cpu}\nSelf CUDA time total: 31.026ms\n"
     )
     if not limits:
-        with pytest.raises(traceanalyzer.InputError, match="only in rows of operators"):
+        with pytest.raises(traceanalyzer.InputError, match="lists only operators"):
             traceanalyzer.analyze(tmp_path / "table.txt")
         return
     result = traceanalyzer.analyze(tmp_path / "table.txt")

@@ -117,7 +117,7 @@ def test_a_baseline_applies_its_selection(tmp_path):
     assert "--window 0.3:" in compare(saved, slowing(2), window="0.4:").warnings[0]
     whole = compare(saved, baseline(slowing(2)))
     assert (whole.exit_code, whole.change) == (3, None)
-    assert "is a window of its trace" in whole.text
+    assert "covers only a time window of its trace" in whole.text
     with pytest.raises(InputError, match="The baseline was made with --window"):
         compare(saved, trace(steps=5))
 
@@ -126,7 +126,7 @@ def test_it_keeps_its_label_and_time():
     made = Baseline.from_json(baseline(trace(), label="3f2a1c9", recorded="2025-03-01T02:00+01:00").to_json())
     for run in (*made.runs, *baseline(made).runs):
         assert (run.label, run.recorded.isoformat()) == ("3f2a1c9", "2025-03-01T01:00:00+00:00")
-    with pytest.raises(InputError, match="is no time"):
+    with pytest.raises(InputError, match="is not a date"):
         baseline(made, recorded="last night")
 
 
@@ -192,7 +192,7 @@ def drop_a_kernel(text):
     [
         (lambda text: text[: len(text) // 2], "not valid JSON"),
         (lambda text: text.replace('"version": 1', '"version": 4'), "version 4.*Upgrade"),
-        (lambda text: text.replace('"version": 1', '"version": "1"'), "`version` is no number"),
+        (lambda text: text.replace('"version": 1', '"version": "1"'), "`version` is not a valid number"),
         (lambda text: text.replace('"runs": [', '<<<<<<< HEAD\n"runs": ['), "merge conflict"),
         (lambda text: text.replace('"count": ', '"count": -'), r"runs\[0\].phases\[0\]"),
         (drop_a_kernel, "add up"),

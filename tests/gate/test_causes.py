@@ -131,16 +131,20 @@ COMPILED = (Kernel("triton_poi_fused_add_mul_0", 0.3 * MS), Kernel("triton_per_f
     ("before", "after", "said"),
     [
         ((STEP[3], STEP[2]), (Kernel(BF16_GEMM, MS), STEP[2]), "Matrix work went from fp32 to bf16."),
-        (STEP, changed(CONV, to=WINOGRAD, ns=5.4 * MS), "Convolutions run other algorithms."),
+        (STEP, changed(CONV, to=WINOGRAD, ns=5.4 * MS), "Convolutions now use different algorithms."),
         (
             (STEP[3], *EAGER),
             (STEP[3], *COMPILED),
-            "Compiled kernels replace elementwise ones: 2 calls where there were 15.",
+            "Compiled kernels replace elementwise ones: 2 calls instead of 15.",
         ),
-        ((STEP[3], *COMPILED), (STEP[3], *EAGER), "Plain kernels replace the compiled ones"),
+        ((STEP[3], *COMPILED), (STEP[3], *EAGER), "Uncompiled kernels replace the compiled ones"),
         (STEP, changed(GEMM, ns=4 * MS), "Most of the change is in matrix multiply."),
-        (STEP[1:], tuple(replace(it, ns=1.1 * it.ns) for it in STEP[1:]), "All kinds of kernels changed alike"),
-        ((*STEP[1:3] * 4, *STEP[3:]), (*STEP[1:3] * 6, *STEP[3:]), "runs 6 times, where it ran 4 times."),
+        (
+            STEP[1:],
+            tuple(replace(it, ns=1.1 * it.ns) for it in STEP[1:]),
+            "All kinds of kernels changed by a similar factor",
+        ),
+        ((*STEP[1:3] * 4, *STEP[3:]), (*STEP[1:3] * 6, *STEP[3:]), "now runs 6 times instead of 4."),
     ],
 )
 def test_the_verdict_says_what_changed(before, after, said):
@@ -161,7 +165,7 @@ def test_noise_gets_no_table_of_causes():
 
 def test_faster_steps_that_are_needed_more_often_say_so():
     found = compare(trace(), trace(changed(GEMM, ns=2 * MS), seed=2, steps=30))
-    assert found.passed and "whole capture moved the other way" in found.warnings[0]
+    assert found.passed and "whole capture changed in the opposite direction" in found.warnings[0]
 
 
 def test_every_remark_of_the_gate_has_a_sentence_and_the_reverse():

@@ -101,7 +101,7 @@ def test_chunks_are_compared_for_the_same_work(copies, kernels):
 def test_one_measure_alone_neither_scales_nor_passes():
     found = compare(frames(copies=False), frames(17, copies=False, chunks=3, clock=1.2))
     assert found.verdict == "inconclusive"
-    assert "record equally many steps" in found.text
+    assert "record the same number of steps" in found.text
 
 
 def test_fewer_threads_in_equally_many_steps_are_an_optimization():
@@ -133,7 +133,7 @@ def batches(count, size, clock=1.0):
 
 def test_the_same_input_in_more_steps_passes_only_if_it_is_no_slower():
     found = compare(batches(40, 1), batches(80, 0.5, clock=1.4))
-    assert (found.verdict, "a step does 0.5× the work" in found.text) == ("inconclusive", True)
+    assert (found.verdict, "a step now does 0.5× the work" in found.text) == ("inconclusive", True)
     assert compare(batches(40, 1), batches(80, 0.5)).passed
 
 
@@ -152,7 +152,7 @@ def test_a_steady_trace_passes_against_its_own_first_part(marked, part):
 def test_steps_that_grow_do_not_reward_a_short_capture():
     whole = trace(steps=40, slowdown=Slowdown(3))
     found = compare(whole, trace(changed(STEP[3].name, ns=5 * MS), seed=2, steps=10, slowdown=Slowdown(1.46)))
-    assert (found.verdict, "first steps that both have" in found.text) == ("inconclusive", True)
+    assert (found.verdict, "if the longer one is cut to match" in found.text) == ("inconclusive", True)
 
 
 def test_a_short_candidate_keeps_its_idle_time():
@@ -231,7 +231,7 @@ def test_every_file_of_ranks_that_do_not_communicate_is_judged(tmp_path):
     before, slow = baseline(folder("before", 10)), folder("slow", 30, stalled=[2])
     assert compare(before, folder("same", 20)).passed
     assert (compare(before, slow).verdict, compare(before, slow).gpu) == ("regression", 2)
-    assert "only the busiest was measured" in compare(before, analyze(slow)).text
+    assert "only the busiest file was measured" in compare(before, analyze(slow)).text
 
 
 def runs(*factors):

@@ -62,7 +62,7 @@ def test_one_odd_night_is_no_change(night, level):
     found = nights([level if place == night else 1 for place in range(16)])
     assert (found.changes, found.exit_code) == ((), 0)
     assert [place for place, one in enumerate(found.runs) if one.odd] == [night]
-    assert ("the next will show" in found.text) == (night == 15)
+    assert ("The next run will show" in found.text) == (night == 15)
 
 
 @pytest.mark.parametrize("levels", [[1, 1, 1.5, 2], [1] * 10 + [1.5, 1.2], [1] * 4 + [1.1, 1.3, 1.9, 1.4]])
@@ -142,7 +142,7 @@ def test_a_run_that_cannot_be_compared_is_left_out_and_the_latest_never_passes()
     for place in (0, 2, 5):
         found = history([*usual[:place], other, *usual[place:]])
         assert (found.changes, found.exit_code) == ((), 3 if place == 5 else 0)
-        assert "another program" in found.runs[place].note
+        assert "a different program" in found.runs[place].note
 
 
 def test_a_latest_night_that_stopped_early_does_not_pass():

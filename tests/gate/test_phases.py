@@ -145,7 +145,7 @@ def test_waiting_for_requests_is_never_judged():
 def test_a_pause_or_a_slow_last_step_never_passes(outliers):
     found = versus(STEP, outliers=outliers)
     assert found.exit_code == 3
-    assert "a lone pause or the last step" in found.text
+    assert "a one-off pause or the last step" in found.text
     assert compare(*(trace(seed=seed, outliers=outliers) for seed in (1, 2))).passed
 
 

@@ -77,7 +77,7 @@ def test_several_runs_measure_the_noise_between_them():
     found = compare(runs[:3], runs[3:], threshold=0.5)
     assert (found.verdict, found.resampled, found.needed.of) == ("inconclusive", "runs", "runs")
     assert found.interval[1] - found.interval[0] > 0.04
-    assert "3 runs against 1" in compare(runs[:3], runs[3]).method
+    assert "3 baseline runs and 1 candidate run" in compare(runs[:3], runs[3]).method
 
 
 def test_a_run_given_twice_counts_once():
@@ -150,7 +150,7 @@ def test_few_steps_keep_their_idle_time_but_do_not_fail_on_it_alone():
     waits = trace((NextBatch(), *STEP, item()), seed=2, steps=2, loader=Loader(30 * MS))
     found = compare(trace(steps=2), waits)
     assert (found.verdict, found.metric, found.interval) == ("inconclusive", "step_time", None)
-    assert "no interval" in found.method
+    assert "no confidence interval" in found.method
     assert "GPU time alone" in found.text
     assert compare(trace(steps=2), trace(seed=2, steps=2)).passed
     assert compare(trace(steps=2), waits, metric="gpu_time").passed
@@ -205,7 +205,7 @@ def test_counts_that_may_mean_either_never_pass():
     rows = {name: row for name, row in ROWS.items() if name != ADAM}
     found = compare(summary(rows), summary(times(2, rows=rows) | {SOFTMAX: ROWS[SOFTMAX]}))
     assert found.verdict == "inconclusive"
-    assert "more iterations" in found.text
+    assert "the number of iterations changed" in found.text
 
 
 def test_runs_summed_in_one_log_count_as_their_mean():

@@ -153,7 +153,7 @@ def test_a_long_zeroed_tail_is_neither_binary_nor_a_long_line(tmp_path):
     ids=["pytorch-table", "nvprof-summary", "nsys-trace"],
 )
 def test_a_file_that_lost_all_its_kernels_is_no_job_without_kernels(tmp_path, text):
-    with pytest.raises(InputError, match="incomplete, and no kernel"):
+    with pytest.raises(InputError, match="incomplete, and what is left holds no kernels"):
         load(write(tmp_path / "f", text.encode()))
 
 

@@ -113,7 +113,7 @@ def test_a_truncated_file_is_lossy_or_refused(read):
 
 
 def test_concatenated_traces_are_refused(read):
-    with pytest.raises(InputError, match="events follow"):
+    with pytest.raises(InputError, match="events after the end"):
         read(kineto() + kineto())
 
 

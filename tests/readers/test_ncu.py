@@ -138,7 +138,7 @@ def test_a_failed_launch_among_others_is_left_out_and_marked(read):
     [
         (reports.details_text(Measured({"us": "(!) nan"})), "launch or the profiler failed"),
         (reports.raw_csv(Measured({"us": None})), "has no durations"),
-        ("==PROF== Connected to process 1\n==ERROR== ERR_NVGPUCTRPERM - no permission\n", "may not read"),
+        ("==PROF== Connected to process 1\n==ERROR== ERR_NVGPUCTRPERM - no permission\n", "no permission to read"),
         ("==PROF== Connected to process 1\n==PROF== Report: /a/b.ncu-rep\n", "Give the .ncu-rep file"),
         ("==WARNING== No kernels were profiled.\n", "none matched its filter"),
     ],
@@ -190,7 +190,7 @@ def test_counters_go_to_the_launches_of_their_name_and_shape(read, reported):
         (Measured({"gpu": None, "sms": 56}), "56 SMs, not 108"),
         (Measured(name="render(int)"), r"another program \(it never runs render\)"),
         (Measured(name="void stencil<double, 3>(double *)"), "another program"),
-        (Measured(shape=FULL._replace(registers=40)), "another build .*40 registers a thread, not 32"),
+        (Measured(shape=FULL._replace(registers=40)), "another build .*40 registers per thread, not 32"),
         (Measured(shape=FULL._replace(block=(16, 16, 1))), "16×16 threads, not 8,192 blocks of 32×8"),
     ],
 )

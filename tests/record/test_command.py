@@ -37,7 +37,7 @@ def test_a_run_without_a_report_diagnoses_no_earlier_one(record, fake, monkeypat
     monkeypatch.setenv("TRACE", "")
     code, out, err = record("--delay", 9, program)
     assert (code, out) == (expected, "")
-    assert "nsys wrote no report" in err and "start it sooner" in err
+    assert "nsys wrote no report" in err and "start the capture sooner" in err
     assert [path.name for path in Path("recordings").iterdir()] == ["run-1"]
 
 
@@ -104,7 +104,7 @@ def test_what_the_machine_forbids_is_left_out(record, fake, monkeypatch):
     monkeypatch.setenv("METRICS_EXIT", "1")
     options, err = planned(record, "--detail")
     assert options[2:] == ["--sample=none", "--cpuctxsw=none"]
-    assert "permits no CPU samples" in err and "GPU metrics are left out" in err
+    assert "does not permit CPU sampling" in err and "GPU metrics are left out" in err
 
 
 def test_the_users_options_replace_ours(record, fake):
@@ -125,8 +125,8 @@ def test_without_nsys_the_alternatives_are_given(record, monkeypatch):
         (("--config", "none.toml"), "none.toml"),
         (("--name", "../up"), "not a plain name"),
         (("--into", "bin/help"), "cannot be written"),
-        (("--nsys", "true"), "does not offer to trace CUDA"),
-        (("--nsys-options", "-o x"), "cannot name the output"),
+        (("--nsys", "true"), "cannot trace CUDA"),
+        (("--nsys-options", "-o x"), "must not set nsys's --output"),
         (("--nsys-options", "'"), "quotation"),
         (("train.py",), "no such program"),
     ],

@@ -52,7 +52,7 @@ def test_nsys_accepts_each_record_command(record, script, name):
     assert words[:2] == ["traceanalyze", "record"]
     code, out, err = record("--record-only", *words[2:])
     assert "it ran" in out
-    assert code == 0 or "start it sooner" in err
+    assert code == 0 or "start the capture sooner" in err
 
 
 def test_nsys_accepts_each_of_its_own_commands():

@@ -12,7 +12,7 @@ from traceanalyzer.audience import addressing_senders
 from traceanalyzer.wording.comparison import remarks
 
 NOT_FOR_SENDERS = re.compile(
-    r"(?i)exit code|runs a side|(?:three|more) runs|\s--[a-z]+|traceanalyze[ .]\w+|a budget|a new baseline"
+    r"(?i)exit code|runs on each side|(?:three|more) runs|\s--[a-z]+|traceanalyze[ .]\w+|a budget|a new baseline"
 )
 NEVER_SAID_OF_UPLOADS = {"summary-has-no-steps", "with-odd-run"}  # they take --metric, or several runs a side
 

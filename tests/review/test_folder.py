@@ -213,7 +213,7 @@ def test_what_failed_under_a_limit_is_retried_when_the_limits_change(tmp_path):
     assert review_folder(folder, tmp_path / "out", options).analyzed == 0
 
     assert "--" not in first.rows[1].entry.reason
-    assert first.hints == ["The limits for each trace are raised with --time-limit and --memory-limit."]
+    assert first.hints == ["To raise the limits for each trace, use --time-limit and --memory-limit."]
 
     trap.release()
     more = replace(options, memory_limit_bytes=2 * 10**9)
@@ -291,7 +291,7 @@ def test_nsys_runs_only_when_the_operator_allows_it(tmp_path, monkeypatch):
         ("in/a.txt -o out", "not a folder"),
         ("in -o in", "a folder of its own"),
         ("in -o in/a.txt", "cannot be written"),
-        ("in -o site", "index.html with no catalogue"),
+        ("in -o site", "index.html but no review catalogue"),
         ("in -o damaged", "catalogue is damaged"),
         ("in -o newer", "has version 4"),
         ("in -o out --rules missing", "no such folder of rules"),

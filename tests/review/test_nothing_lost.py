@@ -43,7 +43,7 @@ def test_uploads_that_the_catalogue_lacks_are_listed_again(served, tmp_path, cat
         assert ("first.txt" in [upload["name"] for upload in listed]) == (catalogue == "restored")
         server.client.delete(f"/api/uploads/{listed[0]['id']}")
         assert stored_files(folder / "originals") == {listed[1]["sha256"]}
-    assert "now listed under names like" in (tmp_path / "data.log").read_text()
+    assert "Added, with names like" in (tmp_path / "data.log").read_text()
 
 
 def reply(server, upload):

@@ -107,7 +107,8 @@ def _with_counters_joined(
     if not reports:
         return traces, inputs
     if len(reports) == len(loaded) or not is_little:
-        raise _several_reports() if is_little else InputError("", "a job's files need their counters as a file too")
+        cause = "if a job's traces are files, give its counters as a file too"
+        raise _several_reports() if is_little else InputError("", cause)
     from traceanalyzer.readers.ncu.join import with_counters
 
     joined = [reduce(with_counters, reports, trace) for trace in loaded if not trace.is_kernel_report]
@@ -115,5 +116,5 @@ def _with_counters_joined(
 
 
 def _several_reports() -> InputError:
-    cause = "these are several reports of Nsight Compute, with no timeline to join them with"
+    cause = "these are several Nsight Compute reports, with no timeline to attach them to"
     return InputError("", cause, "Name one of them, or compare two.")

@@ -91,7 +91,7 @@ def baseline_with(runs: Runs, settings: Settings, label: str | None, recorded: d
         time = datetime.fromisoformat(recorded) if isinstance(recorded, str) else recorded
         time = time and time.astimezone(UTC)
     except (ValueError, OverflowError) as error:
-        raise InputError("", f"{recorded!r} is no time", "For example 2025-03-01 or 2025-03-01T02:00:00Z") from error
+        raise InputError("", f"{recorded!r} is not a date", "For example 2025-03-01 or 2025-03-01T02:00Z") from error
     now, text = datetime.now(UTC), printable(label or "")[:_MAX_LABEL_LENGTH]
     given = opened(runs)
     stamped = (
@@ -110,7 +110,7 @@ def compare_with(baseline: Runs, candidate: Runs, settings: Settings, policy: Po
         if chosen == settings:
             raise
         stored = next(run.runs[0].selected for run in (*before, *after) if isinstance(run, Baseline))
-        hint = f"The baseline was made with {selection(stored)}, which applies here too. {error.hint}"
+        hint = f"The baseline was made with {selection(stored)}, so the traces are read the same way. {error.hint}"
         raise InputError(error.source, error.cause, hint) from error
     if counted.only_renamed(len(old) + len(new)):  # by their names alone, they would be different programs
         policy = replace(policy, force=True)

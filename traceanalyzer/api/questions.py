@@ -95,11 +95,12 @@ def what_if(
     """Predict the step with some kernels, or all of a region, `speedup` times as fast. `options` are `analyze`'s."""
     _check_one(kernel=kernel, region=region)
     if math.isnan(speedup) or speedup < 1:
-        raise InputError("", f"the speedup {speedup:g} is not at least 1", "Give 2 for twice as fast.")
+        raise InputError("", f"the speedup must be at least 1, not {speedup:g}", "Give 2 for twice as fast.")
     result = _analyzed(source, options)
     scope = result.scope.pace_setter or result.scope  # a change to all ranks gains what it gains on the late one
     if was_replayed(scope) or is_mostly_lost(scope) or not scope.has_work:
-        raise InputError(result.capture.source, "it does not show how long the job's GPU work takes", "See its report.")
+        cause = "this capture does not show how long the job's GPU work takes"
+        raise InputError(result.capture.source, cause, "Its report says why.")
     if region is not None:
         regions = _in_phases(result, _region_finder(scope, region), scope)
         subject, time_ns = region_words.subject(regions[0]), regions[0].span_ns
@@ -144,8 +145,8 @@ def _in_phases(result: Result, measure: Callable[[Scope], Figures], main: Scope 
     main = main or result.scope
     found = [figures for figures in map(measure, _scopes(result, main)) if figures.span_ns]
     if not found or (main.measured.selection.phase and found[0].scope is not main):
-        hint = "Leave out --phase to see where it does." if found else ""
-        raise InputError(result.capture.source, f"that takes no time in {main.unit}", hint)
+        hint = "Leave out --phase to see the phases in which it runs." if found else ""
+        raise InputError(result.capture.source, f"that kernel or region takes no time in {main.unit}", hint)
     return found
 
 

@@ -28,7 +28,8 @@ def list_ranks(labels: Sequence[str], files: dict[int, FileSummary], failures: S
     numbering, numbers = _numbers(labels, files)
     sizes = {file.capture.world_size for file in files.values()} - {None, 1} if numbering == "recorded" else set()
     if len(sizes) > 1:
-        raise InputError("", f"these files are of jobs of {listed(sorted(map(str, sizes)))} ranks", _if_not_one_job())
+        counts = listed(sorted(map(str, sizes)))
+        raise InputError("", f"these files are from jobs with {counts} ranks", _if_not_one_job())
     world_size = next(iter(sizes), None)
     if len(labels) == 1 and files[0].lost:
         world_size = len(files[0].ranks) + files[0].lost
@@ -76,7 +77,9 @@ def _numbers(labels: Sequence[str], files: dict[int, FileSummary]) -> tuple[str,
             # node0_rank0 and node1_rank0 count ranks within a host, and a launcher's environment is no rank's own.
             by_host = all(says_place(label.lower().replace("rank", "")) for label in twice)
             if count > 1 and not by_host:
-                raise InputError("", f"{listed(twice, 2)} are each rank {rank}, so not of one job", _if_not_one_job())
+                raise InputError(
+                    "", f"{listed(twice, 2)} are each rank {rank}, so they are not one job", _if_not_one_job()
+                )
     return "order", {}
 
 
@@ -101,7 +104,7 @@ def _unreadable(failures: Sequence[tuple[str, str]]) -> Iterator[Notice]:
         names = [label.replace("\\", "/").rpartition("/")[2] for label, _ in failures]
         text = (
             f"{plural(len(names), 'file')} of the job could not be read ({listed(names)}: {failures[0][1]}). "
-            "The totals and the comparison of ranks go without, so the slowest rank may be unseen."
+            "The totals and the comparison of ranks leave that work out, and may miss the slowest rank."
         )
         yield Notice("unreadable-ranks", text, len(names), lossy=True)
 
@@ -109,11 +112,15 @@ def _unreadable(failures: Sequence[tuple[str, str]]) -> Iterator[Notice]:
 def _without_kernels(files: dict[int, FileSummary]) -> Iterator[Notice]:
     if lost := sum(file.lost for file in files.values()):
         where = f" ({listed([f.capture.source for f in files.values() if f.lost])})" if len(files) > 1 else ""
-        text = f"{plural(lost, 'rank')}{where} launched kernels of which none was recorded."
-        yield Notice("lost-ranks", f"{text} The totals are too low, and the slowest rank may be unseen.", lost, True)
+        text = f"{plural(lost, 'rank')}{where} launched kernels, but none of those kernels was recorded."
+        yield Notice(
+            "lost-ranks", f"{text} The totals are too low, and the report may miss the slowest rank.", lost, True
+        )
     idle = [file.capture.source for file in files.values() if not file.ranks and not file.lost]
     if idle:
-        text = f"{plural(len(idle), 'file')} had no kernels to judge ({listed(idle)}), and so no place among the ranks."
+        text = (
+            f"The comparison of ranks leaves out {plural(len(idle), 'file')} with no kernels to judge ({listed(idle)})."
+        )
         yield Notice("idle-ranks", text, len(idle))
 
 
@@ -127,14 +134,16 @@ def _absent(
         return
     of = f"{size:,}" if world_size else f"at least {size:,}"
     if count >= _SAMPLE_ABSENT * size:
-        text = f"This is a sample: {len(present):,} of {of} ranks. Totals cover only these, and the rank that all"
-        yield Notice("rank-sample", f"{text} wait for may be among the others.", count)
+        text = f"This is a sample: {len(present):,} of {of} ranks. Totals cover only these ranks."
+        yield Notice("rank-sample", f"{text} The slowest rank may be among the missing ones.", count)
         return
     seen = present | {rank_in(label) for label, _ in failures}
     absent = [rank for rank in range(first, first + size) if rank not in seen]
     which = f" ({listed(absent)})" if len(absent) == count else ""
     text = f"{count:,} of {of} ranks {'is' if count == 1 else 'are'} missing{which}."
-    yield Notice("missing-ranks", f"{text} The totals are too low, and the slowest rank may be unseen.", count, True)
+    yield Notice(
+        "missing-ranks", f"{text} The totals are too low, and the report may miss the slowest rank.", count, True
+    )
 
 
 def _of_files(files: dict[int, FileSummary]) -> Iterator[Notice]:
@@ -157,8 +166,9 @@ def _left_out(names: list[str]) -> list[Notice]:
     if not names:
         return []
     text = (
-        f"The exchanges of {plural(len(names), 'rank')} ({listed(names)}) do not line up with the others', as when a "
-        "capture covers other steps or a rank runs another stage. Whether the rest wait for them is unknown."
+        f"The communication calls of {plural(len(names), 'rank')} ({listed(names)}) do not line up with those of the "
+        "other ranks. The captures may cover different steps, or the ranks may run different stages. So the trace "
+        "cannot show whether the other ranks wait for them."
     )
     return [Notice("unmatched-ranks", text, len(names))]
 

@@ -39,8 +39,8 @@ def _options(
 
     `traceanalyze FILE...` is short for `traceanalyze report FILE...`.
 
-    Exit codes: 0 fine; 1 a regression, a broken budget or --fail-on; 2 bad input or usage; 3 the gate cannot tell;
-    70 a fault in traceanalyze.
+    Exit codes: 0 success; 1 a regression, a broken budget, or a finding as severe as --fail-on; 2 bad input or usage;
+    3 an inconclusive comparison or an unchecked budget; 70 a bug in traceanalyze.
     """
 
 
@@ -50,7 +50,7 @@ def build_app() -> TyperGroup:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_options)
     modules = {

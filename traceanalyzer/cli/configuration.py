@@ -30,8 +30,8 @@ def load_config(path: Path | None, rules: Sequence[Path] | None = None, *, runs_
         return config
     complain(
         "Warning",
-        f"Rules were left out: {_listed(left_out)}. They are Python programs, and only {FILE_NAME} names them. "
-        f"If you trust them, add --config {FILE_NAME}",
+        f"Rules were left out: {_listed(left_out)}. They are Python programs, so they run only if the command line "
+        f"asks for them. If you trust them, add --config {FILE_NAME}",
     )
     return _without_settings_of_absent_rules(config)
 

@@ -14,7 +14,9 @@ from traceanalyzer.cli.console import complain
 from traceanalyzer.errors import InputError
 from traceanalyzer.files import check_replaceable, ending
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and write only what -o names.")]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print the result as JSON. Files are written only with -o or --open.")
+]
 JsonAnswer = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 JobFiles = Annotated[
     list[str],
@@ -29,31 +31,37 @@ ReportFiles = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write .html, .json or .md here in place of reports/NAME.html. May be repeated.",
+        help="Write this .html, .json or .md file instead of reports/NAME.html. May be repeated.",
     ),
 ]
 Open = Annotated[bool, typer.Option("--open", help="Open the HTML page in a browser.")]
 StepRange = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The NVTX or profiler range that marks a step. Numbers in it may vary."),
+    typer.Option(metavar="NAME", help="The NVTX or profiler range that marks a step. Numbers in its name may vary."),
 ]
 Window = Annotated[
     str | None,
     typer.Option(
         metavar="START:END",
-        help="Judge only this part, counted from the first GPU operation: 1.5:3 (seconds), 200ms:900ms, 2s:",
+        help="Analyze only this time window, counted from the first GPU operation. "
+        "Examples: 1.5:3 (seconds), 200ms:900ms, 2s: (to the end).",
     ),
 ]
-Device = Annotated[int | None, typer.Option(metavar="N", min=0, help="Judge only this GPU.")]
+Device = Annotated[int | None, typer.Option(metavar="N", min=0, help="Analyze only this GPU.")]
 Phase = Annotated[
-    str | None, typer.Option(metavar="KIND", help="Lead with this phase, such as prefill, decode, eval or startup.")
+    str | None,
+    typer.Option(metavar="KIND", help="Make this phase the main one, such as prefill, decode, eval or startup."),
 ]
 Run = Annotated[int | None, typer.Option(metavar="N", min=1, help="Read only this run of a log that holds several.")]
-Nsys = Annotated[Path | None, typer.Option(metavar="PROGRAM", help="The nsys that converts .nsys-rep files.")]
+Nsys = Annotated[
+    Path | None, typer.Option(metavar="PROGRAM", help="The nsys executable that converts .nsys-rep files.")
+]
 ConfigFile = Annotated[
     Path | None,
     typer.Option(
-        "--config", metavar="FILE", help="Settings. Default: traceanalyze.toml in this folder, if there is one."
+        "--config",
+        metavar="FILE",
+        help="The settings file. Default: traceanalyze.toml in this folder, if there is one.",
     ),
 ]
 Rules = Annotated[

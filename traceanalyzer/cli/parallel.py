@@ -36,15 +36,22 @@ Jobs = Annotated[
 Scheduler = Annotated[
     str | None,
     typer.Option(
-        "--scheduler", metavar="ADDRESS", help="Analyze files on this Dask cluster, whose workers see the same paths."
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Analyze files on this Dask cluster. Its workers must see the files at the same paths.",
     ),
 ]
-TimeLimit = Annotated[str, typer.Option(metavar="TIME", help="For each trace: 90 (seconds), 10m or 1h.")]
-MemoryLimit = Annotated[str, typer.Option(metavar="SIZE", help="For each trace: 500MB or 8GB.")]
+TimeLimit = Annotated[
+    str, typer.Option(metavar="TIME", help="The time allowed for each trace, such as 90 (seconds), 10m or 1h.")
+]
+MemoryLimit = Annotated[
+    str, typer.Option(metavar="SIZE", help="The memory allowed for each trace, such as 500MB or 8GB.")
+]
 Convert = Annotated[
     bool,
     typer.Option(
-        "--convert", help="Hand .nsys-rep and .ncu-rep files to nsys and ncu, whoever sent them. --nsys implies it."
+        "--convert",
+        help="Run nsys and ncu on .nsys-rep and .ncu-rep files, no matter who sent them. --nsys turns this on too.",
     ),
 ]
 DEFAULT_TIME_LIMIT, DEFAULT_MEMORY_LIMIT = "10m", "8GB"

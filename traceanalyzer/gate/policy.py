@@ -19,7 +19,7 @@ _NS_PER_MS, _BYTES_PER_GB = 1e6, 1e9
 _PHASES = tuple(kind for kind in KINDS if kind != "waiting")  # how long a server waits depends on its requests
 
 _EXAMPLE = 'For example: [[gate.budgets]] with category = "conv" and threshold = 5. See docs/gate.md.'
-_PERCENT = Expected.number("Percentages are plain: 2.5 means 2.5%.")
+_PERCENT = Expected.number("Write a percentage as a plain number: 2.5 means 2.5%.")
 _METRIC = Expected.one_of(METRICS)
 _GATE_TABLE = {
     "threshold": _PERCENT,
@@ -103,7 +103,7 @@ def _budget(source: str, where: str, table: Mapping[str, Any]) -> Budget:
     category, kernel, range_, phase, measure = map(table.get, ("category", "kernel", "range", "phase", "measure"))
     subjects = sum(subject is not None for subject in (category, kernel, range_, measure))
     if subjects > 1 or not (subjects or phase):
-        cause = f"{where} needs either category or kernel or range or measure, or a phase alone"
+        cause = f"{where} needs exactly one of category, kernel, range and measure, or only a phase"
         raise InputError(source, cause, _EXAMPLE)
     if phase is not None and phase.rstrip(string.digits).removesuffix("-") not in _PHASES:
         raise InputError(source, f"{where}.phase must be one of {', '.join(_PHASES)}", "Or a name such as loop-2.")
@@ -111,7 +111,8 @@ def _budget(source: str, where: str, table: Mapping[str, Any]) -> Budget:
     limit, unit = ("max_gb", _BYTES_PER_GB) if is_memory else ("max_ms", _NS_PER_MS)
     for key in ("max_ms", "phase") if is_memory else ("max_gb",):
         if table.get(key) is not None:
-            raise InputError(source, f"{where} cannot have {key}", "max_gb goes with peak_memory, which has no phase.")
+            hint = 'Only measure = "peak_memory" takes max_gb, and it takes neither max_ms nor phase.'
+            raise InputError(source, f"{where} cannot have {key}", hint)
     if table.get("threshold") is None and table.get(limit) is None:
         raise InputError(source, f"{where} needs threshold (percent of growth) or {limit}", _EXAMPLE)
     most = None if table.get(limit) is None else float(min(table[limit], _LARGEST_SETTING)) * unit

@@ -62,8 +62,8 @@ def _place(label: str) -> _Place | None:
 
 def _notice(time: datetime, left_out: int) -> Notice:
     choose = advice(
-        "For another, give its folder; `traceanalyze compare` compares two.",
-        to_sender="For a report on another, send its folder alone.",
+        "To analyze another capture, give its folder. To compare two, use `traceanalyze compare`.",
+        to_sender="For a report on another capture, send its folder alone.",
     )
     text = f"Only the latest capture, of {time}, is judged. That leaves out {plural(left_out, 'earlier trace')}."
     return Notice("several-captures", f"{text} {choose}", left_out)

@@ -25,8 +25,8 @@ def losses(path: Path, ops: Ops) -> Iterator[Notice]:
     if is_in_wal_mode(header):
         text = (
             "The database is in WAL mode and came without its -wal file, so its latest rows may be missing. Give both "
-            "files, in one folder or archive. If there is none, `sqlite3 FILE 'PRAGMA journal_mode=DELETE'` marks "
-            "it as whole."
+            "files, in one folder or archive. If there is no -wal file, mark the database as complete with "
+            "`sqlite3 FILE 'PRAGMA journal_mode=DELETE'`."
         )
         yield Notice("missing-wal", text, lossy=True)
     if is_zeroed:
@@ -38,8 +38,8 @@ def losses(path: Path, ops: Ops) -> Iterator[Notice]:
     if UNNAMED_KERNEL in ops.names and (count := int((ops.name == ops.names.index(UNNAMED_KERNEL)).sum())):
         text = (
             f"The string table lacks the names of {units.plural(count, 'kernel launch', 'kernel launches')}, so the "
-            "file is incomplete. Their time counts, but steps and findings that rest on names may be wrong. Export "
-            "it again."
+            "file is incomplete. Their time is counted, but steps and findings that depend on kernel names may be "
+            "wrong. Export the file again."
         )
         yield Notice("missing-names", text, count, lossy=True)
 

@@ -25,7 +25,9 @@ _SLOW_BYTES = 2**24  # compressed files from this size on take long enough to sa
 def refusal(label: str, content: Content) -> InputError | None:
     """Why a file is of no use, where its first bytes are enough to tell."""
     if content is Content.EMPTY:
-        return NotAProfile(label, "the file is empty", "Check that the profiler finished and that the copy did too.")
+        return NotAProfile(
+            label, "the file is empty", "Check that the profiler finished and the file was fully copied."
+        )
     if content is Content.ZEROED:
         cause = "the file begins with nothing but NUL bytes, as after a crash or an unfinished copy"
         return NotAProfile(label, cause, "Copy or record it again.")
@@ -54,7 +56,7 @@ def unpacked(source: Source, options: ReadOptions, scratch: Scratch) -> tuple[So
 def read_file(source: Source, options: ReadOptions, scratch: Scratch) -> Trace:
     source, content = unpacked(source, options, scratch)
     if content in ARCHIVES:
-        raise InputError(source.label, "an archive is no single trace", "Open it with open_inputs.")
+        raise InputError(source.label, "an archive is not a single trace", "Open it with open_inputs.")
     with system_errors(source.label):
         return _with_damage_named(lambda: _read_likeliest(source, content, options, scratch), [(source, content)])
 

@@ -69,7 +69,7 @@ def _with_counters_attached(units: list[Unit]) -> tuple[list[Unit], dict[str, In
         return units, {}
     # The ranks of a job need not all run the same kernels.
     counters = tuple(replace(unit, may_not_fit=unit.may_not_fit or len(traces) > 1) for unit in reports)
-    cause = "these are Nsight Compute's counters, which count with the trace beside them"
+    cause = "this file holds Nsight Compute counters, which are analyzed together with the trace beside it"
     joined: dict[str, InputError] = {unit.label: NotAProfile(unit.label, cause) for unit in reports}
     return [replace(unit, counters=counters) for unit in traces], joined
 
@@ -81,7 +81,7 @@ def read_unit(unit: Unit, options: ReadOptions | None = None) -> Trace:
     losses = [notice for notice in trace.notices if notice.lossy and notice.code in _INCOMPLETE]
     has_totals = trace.capture.host_ns is not None and not len(trace.ops)  # a table that was read for them alone
     if losses and not trace.ops.is_compute.any() and not has_totals:  # it would pass for a job that ran no kernel
-        raise InputError(unit.label, "the file is incomplete, and no kernel is in what is left", losses[0].text)
+        raise InputError(unit.label, "the file is incomplete, and what is left holds no kernels", losses[0].text)
     for report in unit.counters:
         trace = _joined(trace, report, options)
     return replace(trace, notices=(*unit.notices, *trace.notices)) if unit.notices else trace

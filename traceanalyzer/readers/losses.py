@@ -14,7 +14,7 @@ def truncated(op_count: int) -> Notice:
 
 
 def unreadable(count: int, is_gpu_work: bool) -> Notice:
-    effect = "GPU work is missing and looks like idle time." if is_gpu_work else "No GPU work is among them."
+    effect = "GPU work is missing and looks like idle time." if is_gpu_work else "None of them is GPU work."
     text = f"Left out {units.plural(count, 'event')} that could not be read. {effect}"
     return Notice("unreadable-events", text, count, is_gpu_work, limits_trust=is_gpu_work)
 

@@ -35,7 +35,7 @@ def with_side_files(files: list[File], scratch: Scratch) -> tuple[list[File], di
         given = {ending: by_label[name] for ending, name in side_names(label) if name in by_label}
         given = {ending: side for ending, side in given.items() if side.content is not Content.SQLITE}
         for side in given.values():
-            cause = f"this is a side file of the database {file.source.name}, and counts with it"
+            cause = f"this is a side file of the database {file.source.name}, and is read together with it"
             used[side.source.label] = NotAProfile(side.source.label, cause)
         try:
             with system_errors(label):

@@ -105,7 +105,7 @@ class Sorter:
         printed = {_run_of(f.source) for f in files if f.source.label in self._printed_counters and not f.error}
         repeats = [file for file in files if file.content is Content.NCU_REPORT and _run_of(file.source) in printed]
         for label in (file.source.label for file in repeats):
-            self.skipped[label] = NotAProfile(label, "the page that was printed from this report is read in its place")
+            self.skipped[label] = NotAProfile(label, "the output that ncu printed from this report is read instead")
             self.repeats.add(label)
         return [file for file in files if file not in repeats]
 
@@ -194,7 +194,7 @@ class Sorter:
         unwanted = {file.source for file in files if file.source in tables and not file.named}
         for source in unwanted:
             cause = "this holds PyTorch's printed table, and a fuller profile is read in its place"
-            self.skipped[source.label] = NotAProfile(source.label, cause, "Name it to read it too.")
+            self.skipped[source.label] = NotAProfile(source.label, cause, "To read the table too, name this file.")
         return [file for file in files if file.source not in unwanted]
 
     def _is_covered(self, file: File, other: File) -> bool:

@@ -27,7 +27,7 @@ def notices(sources: Sequence[Source]) -> list[Notice]:
         for block in _spoiled_blocks(source):
             count += block.count(_LOST)
             in_numbers = in_numbers or _BESIDE_A_NUMBER.search(block) is not None
-    effect = "Rows may be missing and times wrong" if in_numbers else "Names that hold them may not be recognised"
+    effect = "Rows may be missing and times wrong" if in_numbers else "Names with those bytes may not be recognised"
     return [Notice("undecodable-bytes", f"{_CAUSE}. {effect}. {_REMEDY}", count, lossy=in_numbers)] if count else []
 
 

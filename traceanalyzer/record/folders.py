@@ -90,7 +90,7 @@ def _protect(folder: Path) -> None:
     try:
         _close_to_others(folder)  # a named one may have been there before
     except OSError as error:
-        cause = f"cannot be closed to other users ({error.strerror}), and a recording holds your environment"
+        cause = f"cannot be made private ({error.strerror}), and a recording holds your environment variables"
         raise InputError(str(folder), cause, "Choose another place with --into.") from error
     try:
         with (folder / ".gitignore").open("a+b") as file:  # other ranks add to it too, and the user may have

@@ -52,7 +52,7 @@ def choose_profiler(request: Request, rank: Rank | None) -> Profiler:
     if _SAMPLING_FAILS.search(ask_nsys(nsys, "status", "--environment").stdout):
         wanted = [option for option in wanted if option != capture.CUDA_BACKTRACES]  # they come from the sampler
         wanted += capture.WITHOUT_SAMPLES
-        hints.append("This system permits no CPU samples; `nsys status --environment` says why.")
+        hints.append("This system does not permit CPU sampling; `nsys status --environment` says why.")
 
     chosen, unknown = [], []
     for option in wanted:
@@ -68,7 +68,7 @@ def choose_profiler(request: Request, rank: Rank | None) -> Profiler:
         elif _can_start(nsys, spelled):
             chosen.append(spelled)
         else:
-            hints.append("GPU metrics are left out. They need a Turing or later GPU, and permission for its counters.")
+            hints.append("GPU metrics are left out. They need a Turing or later GPU, and access to its counters.")
     if unknown:
         hints.append(f"This nsys cannot record {', '.join(unknown)}. A newer one may.")
 
@@ -84,7 +84,7 @@ def _described_options(nsys: Path) -> dict[str, str]:
     for name, text in zip(parts[::2], parts[1::2], strict=True):
         described[name] = described.get(name, "") + text
     if not _as_spelled(capture.CUDA, described):
-        raise InputError(str(nsys), "does not offer to trace CUDA", f"Name another with --nsys. {capture.GET_NSYS}")
+        raise InputError(str(nsys), "cannot trace CUDA", f"Name another nsys with --nsys. {capture.GET_NSYS}")
     return described
 
 

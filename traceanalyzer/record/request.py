@@ -31,9 +31,9 @@ class Request:
 
     def __post_init__(self) -> None:
         if "--output" in self.given_options:
-            raise InputError("--nsys-options", "cannot name the output", "Use --into and --name.")
+            raise InputError("--nsys-options", "must not set nsys's --output", "Use --into and --name.")
         if self.name is not None and (Path(self.name).name != self.name or self.name[:1] in ("", ".")):
-            raise InputError("--name", f"{self.name!r} is not a plain name", "Give the folder above it with --into.")
+            raise InputError("--name", f"{self.name!r} is not a plain name", "Give its parent folder with --into.")
 
     @property
     def given_options(self) -> set[str]:

@@ -105,11 +105,14 @@ class Session:
 
     def _nothing_recorded(self, recording: Recording) -> InputError:
         if any(recording.folder.glob("*.qdstrm")):
-            hint = f"Its raw data is in {recording.folder}. QdstrmImporter, of the same version, makes a report of it."
+            hint = (
+                f"The raw data is in {recording.folder}. To make a report from it, run QdstrmImporter from the same "
+                "version of Nsight Systems."
+            )
         elif self.request.starts_late:
-            hint = "If the program ended before the capture was to start, start it sooner."
+            hint = "The program may have ended before the capture began. If so, start the capture sooner."
         elif self.launcher and not recording.exit_code:
-            hint = "The ranks must see the folder that --into names."
+            hint = "Check that the folder given with --into is on a file system that all ranks share."
         else:
             hint = "The lines above may say why."
         return InputError("", "nsys wrote no report", hint)

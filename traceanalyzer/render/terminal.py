@@ -30,7 +30,10 @@ _SCREEN_LINES, _SCREEN_COLUMNS = 30, 100
 _LABEL_WIDTH = 9
 _INDENT = 3
 _SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold blue"}
-_BASES = {"amdahl": " (Amdahl's bound on GPU time)", "exposed": " (from exposed time, not a replay)"}
+_BASES = {
+    "amdahl": (" (share of GPU time; the wall-time gain may be less)"),
+    "exposed": " (from exposed time, not a replay)",
+}
 
 
 def print_report(result: Report, console: Console, follow_up: str = "") -> None:

@@ -49,7 +49,10 @@ def entries_of(request: Request, outcome: Done[list[Entry]] | Failed) -> list[En
 def analyze(request: Request) -> list[Entry]:
     """Entry number N has its outputs in `request.staged`, as N.html and so on."""
     if not request.staged.parent.is_dir() or not all(path.is_file() for path in request.paths):
-        reason = "The worker could not find it. The operator must let all of the cluster see the traces and output."
+        reason = (
+            "The worker could not find the file. The operator must give every worker of the cluster access to the "
+            "traces and the output folder."
+        )
         return [Entry(FAILED, list(range(len(request.paths))), reason=reason, failure=SYSTEM)]
     options = replace(request.options.settings().read, progress=lambda _: report_stage("Unpacking"))
     report_stage("Reading")

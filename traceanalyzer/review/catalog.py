@@ -144,7 +144,9 @@ class Catalog:
                 to_version_3(self._connection)
         if not version:
             if {name for (name,) in self._rows("SELECT name FROM sqlite_master WHERE type = 'table'")} - set(_TABLES):
-                raise InputError(str(self._path), "this database is not ours", "Choose another folder with -o.")
+                raise InputError(
+                    str(self._path), "traceanalyze did not create this database", "Choose another folder with -o."
+                )
             with self._errors():
                 for name, columns in _TABLES.items():
                     self._database.create_table(name, dict(columns), pk=next(iter(columns)), if_not_exists=True)
@@ -168,5 +170,7 @@ class Catalog:
             hint = "Check the disk's free space and the folder's permissions."
             raise InputError(str(self._path), f"the catalogue cannot be used ({error})", hint) from error
         except sqlite3.DatabaseError as error:
-            hint = "Restore it from a backup, or move it away: the server then lists its uploads again."
+            hint = (
+                "Restore it from a backup, or move it away. The server then rebuilds its list from the uploaded files."
+            )
             raise InputError(str(self._path), f"the catalogue is damaged ({error})", hint) from error

@@ -64,11 +64,11 @@ def operator_hints(rows: list[Row], options: Options) -> list[str]:
     failed = [row for row in rows if row.entry.status == FAILED]
     hints = []
     if not options.convert and any(row.name.endswith((".nsys-rep", ".qdrep")) for row in failed):
-        hints.append("Files that end in .nsys-rep are handed to nsys only with --convert.")
+        hints.append("To have nsys convert the .nsys-rep files, add --convert.")
     if not options.convert and any(row.name.endswith(".ncu-rep") for row in failed):
-        hints.append("Files that end in .ncu-rep are handed to ncu only with --convert.")
+        hints.append("To have ncu convert the .ncu-rep files, add --convert.")
     if any(row.entry.failure == Failure.LIMIT for row in failed):
-        hints.append("The limits for each trace are raised with --time-limit and --memory-limit.")
+        hints.append("To raise the limits for each trace, use --time-limit and --memory-limit.")
     return hints
 
 

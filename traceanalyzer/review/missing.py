@@ -18,7 +18,10 @@ from traceanalyzer.review.records import SKIPPED, SYSTEM, Analysis, Indexed, Rev
 from traceanalyzer.review.scan import File
 from traceanalyzer.workers import Failure
 
-KEPT_BECAUSE = "is from another folder, cannot be read now, or its folder holds no trace, as when a mount is down"
+KEPT_BECAUSE = (
+    "Such a report is kept if its trace is from another folder or cannot be read now, or if the trace's folder now "
+    "holds no traces, as when a mount is down."
+)
 
 
 def reviewed(folder: Path, output: Path) -> Reviewed:

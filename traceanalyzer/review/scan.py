@@ -14,7 +14,9 @@ from traceanalyzer.readers.grouping import natural_order
 from traceanalyzer.review.catalog import Catalog
 from traceanalyzer.review.records import FAILED, SKIPPED, SYSTEM, Entry
 
-CHANGED = Entry(FAILED, reason="It changed or vanished while it was read. Run again once it is whole.", failure=SYSTEM)
+CHANGED = Entry(
+    FAILED, reason="The file changed or vanished while it was read. Run again once it is complete.", failure=SYSTEM
+)
 
 _SETTLED_NS = 2 * 10**9  # some file systems' clocks are this coarse, so a younger file could change unseen
 _SAVE_EVERY_S = 1
@@ -107,7 +109,7 @@ def _examined(name: str, path: Path, folder: Path, output: Path) -> File:
         if not path.exists():
             return skipped("This link leads nowhere.")
         if path.is_dir():
-            return skipped("This is a link to a folder, whose files are listed under its own name.")
+            return skipped("This is a link to a folder, whose files are listed under their real path.")
     if not stat.S_ISREG((status := path.lstat()).st_mode):
         return skipped("This is a pipe, a socket or a device, not a file.")
     return File(name, path, _stamp(status), settled=abs(time.time_ns() - status.st_mtime_ns) > _SETTLED_NS)

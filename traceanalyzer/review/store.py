@@ -100,7 +100,9 @@ def open_store(folder: Path) -> Iterator[Store]:
         with _write_errors(folder):
             is_ours = (folder / CATALOG).exists() or (is_our_output(folder / INDEX) and _originals(folder))
             if (folder / INDEX).exists() and not is_ours:
-                raise InputError(str(folder), f"it has an {INDEX} with no catalogue", "Choose another folder with -o.")
+                raise InputError(
+                    str(folder), f"it has an {INDEX} but no review catalogue", "Choose another folder with -o."
+                )
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(_sole_use(folder))
             catalog = stack.enter_context(closing(Catalog(folder / CATALOG)))

@@ -140,7 +140,7 @@ def test_several_tables_are_runs(tmp_path):
 def test_a_run_of_operators_alone_is_not_dropped_quietly(tmp_path):
     log = TORCH_TABLE + torch_table([("aten::mm", 900, 60_000, 10)], total_us=60_000)
     assert notices(read(tmp_path, log))["cut-off-table"].lossy
-    with pytest.raises(InputError, match="only in rows of operators"):
+    with pytest.raises(InputError, match="lists only operators"):
         read(tmp_path, log, run=2)
 
 
@@ -164,8 +164,8 @@ WITHOUT_KERNELS = {
     "old autograd profiler": "Name  Self CPU total %  Self CPU total  CPU total %  CPU total  CPU time avg  "
     "CUDA total %  CUDA total  CUDA time avg  Number of Calls\n"
     "mm  90.00%  9.000ms  90.00%  9.000ms  3.000ms  50.00%  6.000ms  2.000ms  3\n",
-    "only in rows of operators": torch_table(TORCH_ROWS[:1], total_us=60_000),
-    "another kind of device": torch_table(TORCH_ROWS, device="XPU"),
+    "lists only operators": torch_table(TORCH_ROWS[:1], total_us=60_000),
+    "not an NVIDIA or AMD GPU": torch_table(TORCH_ROWS, device="XPU"),
     "lines are wrapped": each_line(lambda line: f"{line[:120]}\n{line[120:]}"),
 }
 

@@ -23,11 +23,15 @@ def command(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The JSON file to write.")],
     label: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A name for these runs in a history, such as their commit.")
+        str | None,
+        typer.Option(metavar="TEXT", help="The name that `history` shows for these runs, such as their commit."),
     ] = None,
     recorded: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="Their place in a history, such as 2025-03-01T02:00Z. Default: now."),
+        typer.Option(
+            metavar="TIME",
+            help="When the runs were recorded, such as 2025-03-01T02:00Z. `history` sorts by it. Default: now.",
+        ),
     ] = None,
     step_range: options.StepRange = None,
     window: options.Window = None,
@@ -39,7 +43,7 @@ def command(
     jobs: parallel.Jobs = None,
     scheduler: parallel.Scheduler = None,
 ) -> None:
-    """Write a small digest of one or more runs, to commit in place of the traces and give to compare."""
+    """Write a small baseline file that you can commit, and that `compare` takes instead of the traces."""
     from traceanalyzer.api.gate import baseline_with
     from traceanalyzer.settings import Settings
     from traceanalyzer.wording.comparison.remarks import baseline_warnings

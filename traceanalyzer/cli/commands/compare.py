@@ -32,20 +32,26 @@ def command(
         ),
     ] = None,
     baseline: Annotated[
-        list[str] | None, typer.Option(metavar="RUN", help="A run of the baseline. May be repeated, or be a 'glob*'.")
+        list[str] | None,
+        typer.Option(metavar="RUN", help="A baseline run. For several, repeat this or quote a 'glob*'."),
     ] = None,
     candidate: Annotated[
-        list[str] | None, typer.Option(metavar="RUN", help="A run of the candidate. May be repeated, or be a 'glob*'.")
+        list[str] | None,
+        typer.Option(metavar="RUN", help="A candidate run. For several, repeat this or quote a 'glob*'."),
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="PERCENT", help="The slowdown that fails the gate. Default: 3.")
+        float | None, typer.Option(metavar="PERCENT", help="A slowdown larger than this is a regression. Default: 3.")
     ] = None,
     metric: Annotated[
         Metric | None, typer.Option(help="What to compare. Default: step_time, or gpu_time for a summary.")
     ] = None,
     force: Annotated[
         bool,
-        typer.Option("--force", help="Compare different programs, or incomplete captures (which still never pass)."),
+        typer.Option(
+            "--force",
+            help="Compare even if the runs look like different programs or a capture is incomplete. "
+            "An incomplete capture still never passes.",
+        ),
     ] = False,
     output: Annotated[
         list[Path] | None,
@@ -67,7 +73,8 @@ def command(
 ) -> None:
     """Judge whether the candidate is slower than the baseline, and say why.
 
-    Exits with 0 if it is not, 1 for a regression or a broken budget, and 3 if the gate cannot tell.
+    Exits with 0 if the candidate passes, 1 for a regression or a broken budget, and 3 if the result is inconclusive
+    or a budget cannot be checked.
     """
     from traceanalyzer.api.gate import compare_with
     from traceanalyzer.gate.policy import Policy
@@ -114,7 +121,9 @@ def command(
 def _sides(runs: list[str], baseline: list[str], candidate: list[str]) -> tuple[list[str], list[str]]:
     if runs and (baseline or candidate):
         # Most likely the shell expanded `--baseline old/*`, and only the first file went to the option.
-        raise InputError(runs[0], "it is not clear which side this run is on", f"{_USAGE} Put a glob in quotes.")
+        raise InputError(
+            runs[0], "it is not clear whether this run is a baseline or a candidate", f"{_USAGE} Put a glob in quotes."
+        )
     if len(runs) == 2:
         baseline, candidate = runs[:1], runs[1:]
     if not baseline or not candidate:

@@ -14,17 +14,21 @@ ORDER = 1.3
 def command(
     files: options.JobFiles,
     step: Annotated[
-        str | None, typer.Option(metavar="N|slowest", help="How this step differs from the usual one.")
+        str | None, typer.Option(metavar="N|slowest", help="Show how this step differs from a typical step.")
     ] = None,
     at: Annotated[
         str | None,
-        typer.Option(metavar="SECONDS", help="What ran then, or the whole pause. From the first GPU operation."),
+        typer.Option(
+            metavar="SECONDS",
+            help="Show what ran at this time, counted from the first GPU operation. "
+            "If the GPU was idle, explain the whole pause.",
+        ),
     ] = None,
     region: Annotated[
-        str | None, typer.Option(metavar="NAME", help="What a range, module, function or operator costs.")
+        str | None, typer.Option(metavar="NAME", help="Show what this range, module, function or operator costs.")
     ] = None,
     kernel: Annotated[
-        str | None, typer.Option(metavar="GLOB", help="Who launches these kernels, and with which shapes.")
+        str | None, typer.Option(metavar="GLOB", help="Show which code launches these kernels, and with which shapes.")
     ] = None,
     json: options.JsonAnswer = False,
     step_range: options.StepRange = None,

@@ -35,12 +35,16 @@ def command(
         ),
     ],
     table: Annotated[
-        str, late_choice(_table_names, help="The events that Parquet and CSV hold; ops ran on a GPU.")
+        str,
+        late_choice(_table_names, help="The table to write to Parquet or CSV. `ops` is the work that ran on the GPU."),
     ] = "ops",
     step_range: options.StepRange = None,
     window: Annotated[
         str | None,
-        typer.Option(metavar="START:END", help="Export only this part, counted from the first GPU operation: 1.5:3"),
+        typer.Option(
+            metavar="START:END",
+            help="Export only this time window, counted from the first GPU operation, such as 1.5:3 (seconds).",
+        ),
     ] = None,
     phase: Annotated[str | None, typer.Option(metavar="KIND", help="Export only this phase, such as decode.")] = None,
     run: options.Run = None,

@@ -22,10 +22,11 @@ def command(
         list[str], typer.Argument(metavar="RUN...", help="Baseline files or traces of one job, or one folder of them.")
     ],
     threshold: Annotated[
-        float | None, typer.Option(metavar="PERCENT", help="The lasting slowdown that fails. Default: 3.")
+        float | None,
+        typer.Option(metavar="PERCENT", help="Fail if the lasting slowdown is larger than this. Default: 3."),
     ] = None,
     metric: Annotated[
-        Metric | None, typer.Option(help="What to follow. Default: step_time, or gpu_time for summaries.")
+        Metric | None, typer.Option(help="What to compare. Default: step_time, or gpu_time for summaries.")
     ] = None,
     output: Annotated[
         list[Path] | None,
@@ -42,9 +43,10 @@ def command(
     jobs: parallel.Jobs = None,
     scheduler: parallel.Scheduler = None,
 ) -> None:
-    """Find the lasting changes in a job's runs, such as one for each night, and say why.
+    """Find lasting changes in a job's speed over many runs, such as nightly ones, and say why.
 
-    Exits with 1 if the job ends slower than it began, and 3 if there are too few runs or the latest cannot be compared.
+    Exits with 1 if the job ends slower than it began. Exits with 3 if the runs are too few or too noisy, or if the
+    latest run cannot be compared.
     """
     from traceanalyzer.api.history import history_with
     from traceanalyzer.gate.policy import Policy

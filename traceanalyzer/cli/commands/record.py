@@ -22,25 +22,34 @@ CONTEXT = {"allow_interspersed_args": False}  # options after the program's name
 def command(
     program: Annotated[
         list[str],
-        typer.Argument(metavar="COMMAND...", help="The program and its arguments, or torchrun, mpirun or srun."),
+        typer.Argument(metavar="COMMAND...", help="The command to record. It may start with torchrun, mpirun or srun."),
     ],
     detail: Annotated[
         bool,
-        typer.Option("--detail", help=f"Add Python stacks, the GIL, shapes, GPU metrics and memory. {DETAIL_COST}"),
+        typer.Option(
+            "--detail",
+            help=f"Also record Python stacks, the GIL, tensor shapes, GPU metrics and memory use. {DETAIL_COST}",
+        ),
     ] = False,
-    delay: Annotated[int, typer.Option(metavar="SECONDS", min=0, show_default=False, help="Start this late.")] = 0,
+    delay: Annotated[
+        int, typer.Option(metavar="SECONDS", min=0, show_default=False, help="Wait this long before recording.")
+    ] = 0,
     duration: Annotated[
         int, typer.Option(metavar="SECONDS", min=0, show_default=False, help="Record this long, then end the program.")
     ] = 0,
-    into: Annotated[Path, typer.Option(metavar="DIR", help="Each run gets a folder in here.")] = Path("recordings"),
+    into: Annotated[Path, typer.Option(metavar="DIR", help="Where to create each run's folder.")] = Path("recordings"),
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="The run's folder. Default: run-1, run-2 and so on.")
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The name of the run's folder. Default: run-1, run-2 and so on."),
     ] = None,
     nsys_options: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEXT", help="Options for nsys, which replace ours of the same name. May be repeated."),
+        typer.Option(
+            metavar="TEXT",
+            help="Extra options for nsys. They override default options of the same name. May be repeated.",
+        ),
     ] = None,
-    nsys: Annotated[Path | None, typer.Option(metavar="PROGRAM", help="The nsys to record with.")] = None,
+    nsys: Annotated[Path | None, typer.Option(metavar="PROGRAM", help="The nsys executable to record with.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the command, and record nothing.")] = False,
     record_only: Annotated[bool, typer.Option("--record-only", help="Record, and do not diagnose.")] = False,
     output: options.ReportFiles = None,
@@ -53,7 +62,8 @@ def command(
 
     For example: traceanalyze record -- python train.py
 
-    Ctrl-C ends the program and still gives a diagnosis. If the program fails, its exit code is ours.
+    Ctrl-C ends the program and still gives a diagnosis. If the program fails, traceanalyze exits with the program's
+    exit code.
     """
     from traceanalyzer.record.request import Request
     from traceanalyzer.record.session import Session
@@ -80,7 +90,7 @@ def command(
         if settings:
             _say(f"Recording: {recording.folder}")
             if len(files) > 1 and not session.launcher:  # captures of one program, not ranks of a job
-                complain("Hint", f"nsys wrote {len(files)} reports. This diagnoses the last.")
+                complain("Hint", f"nsys wrote {len(files)} reports. Only the last one is diagnosed.")
                 files = files[-1:]
             named_after = [str(recording.folder)]  # every job's files are named rank0 and so on
             report.diagnose(files, settings, output or [], named_after, open_page=open_page)

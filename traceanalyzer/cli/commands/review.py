@@ -27,15 +27,17 @@ _FAILURES_SHOWN = 5
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Traces in any format, subfolder or archive.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="A folder of traces. Subfolders and archives are read too.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the index, reports and catalogue.")
     ] = Path("reports", "review"),
     json: Annotated[bool, typer.Option("--json", help="Print the index's rows as JSON.")] = False,
     open_page: options.Open = False,
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try again what failed before.")] = False,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Retry the files that failed before.")] = False,
     prune: Annotated[
-        bool, typer.Option("--prune", help="Delete all reports but those of the files that are in FOLDER now.")
+        bool, typer.Option("--prune", help="Delete the reports of files that are not in FOLDER now.")
     ] = False,
     jobs: parallel.Jobs = None,
     scheduler: parallel.Scheduler = None,
@@ -46,9 +48,10 @@ def command(
     config: options.ConfigFile = None,
     nsys: options.Nsys = None,
 ) -> None:
-    """Write a report and a reply for each trace in a folder, and an index of them.
+    """Write a report and a short reply for each trace in a folder, and an index page.
 
-    A second run does only what is new. A file that fails costs only its own row, and the exit code is still 0.
+    A second run analyzes only new and changed files. A file that fails is listed in the index with the reason; the
+    other files are still analyzed, and the exit code is still 0.
     """
     from traceanalyzer.review.folder import review_folder
     from traceanalyzer.review.rows import SCHEMA_VERSION
@@ -90,7 +93,8 @@ def _operators_config(folder: Path, config: Path | None, rules: list[Path] | Non
     from traceanalyzer.config import FILE_NAME, Config
 
     if not config and Path(FILE_NAME).is_file() and Path.cwd().resolve().is_relative_to(folder.resolve()):
-        complain("Warning", f"{FILE_NAME} lies among the uploads, so it is ignored. If it is yours, add --config.")
+        way_out = f"If it is yours, add --config {FILE_NAME}"
+        complain("Warning", f"{FILE_NAME} is inside the folder under review, so it is ignored. {way_out}")
         return Config(rule_dirs=tuple(rules or ()))
     return load_config(config, rules)
 
@@ -116,7 +120,7 @@ def _say_what_is_kept(review: Review) -> None:
     from traceanalyzer.review.missing import KEPT_BECAUSE
 
     kept = f"Kept {units.plural(len(review.kept), 'earlier report')}, such as that of {review.kept[0].name}"
-    complain("Warning", f"{kept}: the file {KEPT_BECAUSE}. To delete them, run with --prune.")
+    complain("Warning", f"{kept}. {KEPT_BECAUSE} To delete these reports, run with --prune.")
 
 
 @contextmanager

@@ -19,16 +19,22 @@ def command(
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the uploads, reports and catalogue.")
     ] = Path("reports", "server"),
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any address but loopback needs an access token.")
+        str,
+        typer.Option(
+            metavar="ADDRESS", help="The address to listen on. An access token is required unless it is loopback."
+        ),
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on; 0 picks a free one.")
+    ] = 8000,
     token_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Holds the access token. Default: $TRACEANALYZE_TOKEN, if set.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A file with the access token. Default: $TRACEANALYZE_TOKEN, if set."),
     ] = None,
     allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Another name of this server. May be repeated.")
+        list[str] | None, typer.Option(metavar="NAME", help="Also accept requests for this host name. May be repeated.")
     ] = None,
-    max_upload: Annotated[str, typer.Option(metavar="SIZE", help="Refuse larger files.")] = "4GB",
+    max_upload: Annotated[str, typer.Option(metavar="SIZE", help="Refuse files larger than this.")] = "4GB",
     max_queue: Annotated[
         int, typer.Option(metavar="N", min=1, help="Refuse uploads while this many are unfinished.")
     ] = 100,

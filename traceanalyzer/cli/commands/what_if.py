@@ -13,11 +13,19 @@ ORDER = 1.6
 
 def command(
     files: options.JobFiles,
-    speedup: Annotated[float, typer.Option(metavar="FACTOR", help="How many times as fast: 2, 1.5, or inf for gone.")],
+    speedup: Annotated[
+        float,
+        typer.Option(
+            metavar="FACTOR", help="How many times as fast, such as 2 or 1.5. With inf, the work takes no time."
+        ),
+    ],
     kernel: Annotated[str | None, typer.Option(metavar="GLOB", help="The kernels that get faster.")] = None,
     region: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The range, module, function or operator that gets faster, on the host too."),
+        typer.Option(
+            metavar="NAME",
+            help="The range, module, function or operator that gets faster, on both the GPU and the host.",
+        ),
     ] = None,
     json: options.JsonAnswer = False,
     step_range: options.StepRange = None,
@@ -31,7 +39,7 @@ def command(
     jobs: parallel.Jobs = None,
     scheduler: parallel.Scheduler = None,
 ) -> None:
-    """Predict the step with some kernels or a region made faster."""
+    """Predict the step time if some kernels or a region of the program were faster."""
     from traceanalyzer.api.questions import what_if
 
     selection: dict[str, Any] = {"step_range": step_range, "window": window, "device": device, "phase": phase}

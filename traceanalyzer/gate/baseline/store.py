@@ -111,7 +111,7 @@ def _parse(text: str, source: str) -> dict[str, Any]:
         raise InputError(source, "is not a baseline", "Make one with `traceanalyze baseline`.")
     version = data.get("version")
     if type(version) is not int or version < 1:
-        raise InputError(source, "this baseline is damaged: its `version` is no number", _REMAKE)
+        raise InputError(source, "this baseline is damaged: its `version` is not a valid number", _REMAKE)
     if version > VERSION:
         cause = f"this baseline has version {version}, and this release reads up to {VERSION}"
         raise InputError(source, cause, "Upgrade traceanalyze, or make the baseline again with this release.")

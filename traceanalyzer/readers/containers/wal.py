@@ -38,7 +38,7 @@ def damaged_log(database: Source) -> InputError:
     return InputError(
         database.label,
         "part of the database is in its -wal file, and the two cannot be merged: one is cut short or damaged",
-        "Close the program that writes to it, then copy both again; or export it again.",
+        "Close the program that writes to it, then copy both files again. Or export the database again.",
     )
 
 

@@ -53,7 +53,9 @@ class Document:
         # Events out here mean that a stray quote or bracket ended the list early, or that traces were concatenated.
         if re.search(rb'"ph"\s*:\s*"X"', tail):
             hint = "Give each trace as a file of its own, as the profiler wrote it."
-            raise InputError(self._source.label, "the JSON is not valid: events follow the end of their list", hint)
+            raise InputError(
+                self._source.label, "the JSON is not valid: it has events after the end of the event list", hint
+            )
         self._read_header(stream, b'{"": 0' + tail)
 
     def _read_header(self, stream: JsonStream, text: bytes) -> None:

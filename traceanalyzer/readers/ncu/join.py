@@ -50,7 +50,10 @@ def with_counters(trace: Trace, report: Trace) -> Trace:
     # A flaw in the counters' file loses none of the timeline's GPU work.
     notices = [replace(it, text=f"{report.capture.source}: {it.text}", lossy=False) for it in report.notices]
     if unmatched:
-        text = f"Some counters of {_names(unmatched)} are left out: no launch here has that name and launch shape."
+        text = (
+            f"Some counters of {_names(unmatched)} are left out: no launch in the timeline has that name and launch "
+            "shape."
+        )
         notices.append(Notice("unmatched-counters", text, len(unmatched), limits_trust=False))
     return replace(trace, kernel_counters={**trace.kernel_counters, **counters_of}, notices=(*trace.notices, *notices))
 
@@ -124,10 +127,13 @@ def _why_unmatched(key: Key, namesakes: list[Key], alike: list[Key]) -> str | No
         return None
     name, shape, other = short_name(key[0]), key[1], namesakes[0][1]
     if alike:
-        return f"a report that calls several template instances {name} (print it with --print-kernel-base demangled)"
+        return (
+            f"a report that gives several template instances the name {name} (print it with --print-kernel-base "
+            "demangled)"
+        )
     if shape.registers and other.registers and all(it.registers != shape.registers for _, it in namesakes):
-        return f"another build ({name} has {shape.registers} registers a thread, not {other.registers})"
-    return f"a run with other launches ({name} has {_described(shape)}, not {_described(other)})"
+        return f"another build ({name} has {shape.registers} registers per thread, not {other.registers})"
+    return f"a run with different launch shapes ({name} has {_described(shape)}, not {_described(other)})"
 
 
 def _described(shape: LaunchShape) -> str:

@@ -159,8 +159,9 @@ def _notices(records: Records, op_count: int, is_summary: bool = False) -> Itera
         yield losses.unreadable(records.unreadable, is_gpu_work=True)
     if records.unlisted_ns and is_summary:
         text = (
-            f"Rows are missing from the summary: by the Percentage column, about {units.duration(records.unlisted_ns)} "
-            "of GPU time. Totals are too low and shares too high. Give the whole file."
+            "Rows are missing from the summary. Judging by the Percentage column, they hold about "
+            f"{units.duration(records.unlisted_ns)} of GPU time. Totals are too low and shares too high. Give the "
+            "whole file."
         )
         yield Notice("cut-off-table", text, lossy=True)
     if records.has_counters:

@@ -24,7 +24,7 @@ def why_unreadable(flaws: Flaws) -> str:
 def about_damage(files: list[Damage]) -> Iterator[Notice]:
     if any(file.zeroed for file in files):
         text = (
-            "Part of the file is NUL bytes, as after a crash or an unfinished copy. Whatever stood there is missing, "
+            "Part of the file is NUL bytes, as after a crash or an unfinished copy. The rows in that part are missing, "
             "so totals may be too low. Copy or record it again."
         )
         yield Notice("zeroed-bytes", text, lossy=True)
@@ -61,7 +61,7 @@ def about_flaws(flaws: Flaws, listed_ns: float, is_timeline: bool, is_pytorch: b
         yield Notice("unreadable-rows", text, rows, lossy=lossy, limits_trust=matter)
     if flaws.inconsistent:
         text = (
-            f"In {counted(flaws.inconsistent, 'row')} the time does not fit the {column} column or calls × average. "
+            f"In {counted(flaws.inconsistent, 'row')} the time does not match the {column} column or calls × average. "
             "Times are used as printed, and totals may be wrong. Was the file edited, or saved by a spreadsheet?"
         )
         lossy = flaws.inconsistent_ns > _LOSSY_SHARE * listed_ns
@@ -69,8 +69,8 @@ def about_flaws(flaws: Flaws, listed_ns: float, is_timeline: bool, is_pytorch: b
 
 
 def several_runs(runs: int, is_timeline: bool) -> Notice:
-    how = "Totals cover all, and the busiest is judged" if is_timeline else "They are added up, and judged as one"
-    choose = advice("Choose one with --run N.", to_sender="For a report on one, send only its part of the log.")
+    how = "Totals cover all of them, and the busiest is judged" if is_timeline else "They are summed and judged as one"
+    choose = advice("Choose one with --run N.", to_sender="For a report on one run, send only its part of the log.")
     text = f"The log holds {runs:,} runs. {how}. {choose}"
     return Notice("several-runs", text, runs)
 
@@ -89,7 +89,7 @@ def about_resolution(resolution_ns: int, rows: int, is_timeline: bool) -> Iterat
     step = next(f"{resolution_ns / ns:g} {unit}" for unit, ns in _STEPS if resolution_ns >= ns)
     effect = "Shorter gaps and overlaps cannot be measured" if is_timeline else "It is read as a summary, without gaps"
     text = (
-        f"The trace's {counted(rows, 'start time')} are only good to {step}. {effect}; durations are not "
+        f"The trace's {counted(rows, 'start time')} have a resolution of only {step}. {effect}; durations are not "
         "affected. The profiler's own database keeps nanoseconds."
     )
     yield Notice("coarse-timestamps", text, rows)
@@ -110,7 +110,7 @@ def lost_records(warnings: list[int]) -> Notice:
 
 def guessed_devices(devices: int) -> Notice:
     text = (
-        f"nvprof's text cuts off the GPUs' numbers, so each of the {devices:,} CUDA contexts is taken for one GPU. If "
+        f"nvprof's text cuts off the GPUs' numbers, so each of the {devices:,} CUDA contexts is treated as one GPU. If "
         "they shared a GPU, it was busier than shown. Output with --csv keeps the numbers."
     )
     return Notice("guessed-devices", text, devices)
@@ -118,8 +118,8 @@ def guessed_devices(devices: int) -> Notice:
 
 def parts_differ(count: int) -> Notice:
     text = (
-        f"In {counted(count, 'run')}, two reports list the kernels with different totals, so they may be of different "
-        "runs. Only the fuller one is counted. To compare runs, "
+        f"In {counted(count, 'run')}, two reports list the kernels with different totals, so they may come from "
+        "different runs. Only the fuller report is counted. To compare runs, "
         + advice("use `traceanalyze compare`.", to_sender="send each by itself.")
     )
     return Notice("parts-differ", text, count)

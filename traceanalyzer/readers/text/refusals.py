@@ -34,29 +34,30 @@ REFUSALS = {
     "nsys-ranges": ("this `nsys stats` report lists only NVTX ranges, and no GPU timings", _STATS),
     "nsys-copy-sizes": ("this `nsys stats` report lists only the sizes of copies, and no GPU timings", _STATS),
     "pytorch-operators": (
-        "this PyTorch table has GPU time, but only in rows of operators, which repeat the time of unlisted kernels",
+        "this PyTorch table has GPU time, but it lists only operators, and not the kernels that they launch",
         "Print all rows with `table(row_limit=-1)`. " + _TORCH,
     ),
     "pytorch-legacy": ("this table is from PyTorch's old autograd profiler, which records no kernels", _TORCH),
     "pytorch-cpu": (
         "this PyTorch table has no GPU time: either the job ran on the CPU alone, or the GPU was not profiled",
         "Check that the model and its inputs are on the GPU, and that `activities` has ProfilerActivity.CUDA. If "
-        "both hold, look for a warning from CUPTI in the log.",
+        "both are true, look for a warning from CUPTI in the log.",
     ),
-    "pytorch-other-device": ("this PyTorch table times another kind of device than a GPU of NVIDIA or AMD", ""),
+    "pytorch-other-device": ("this PyTorch table times a device that is not an NVIDIA or AMD GPU", ""),
     "pytorch-table": (
         "this has the header of PyTorch's printed table, but columns or rows are missing, or its lines are wrapped",
         "Give the table as it was printed. " + _TORCH,
     ),
     "missing-column": (
-        "its table lacks a column: a summary needs the name, time and calls, and a trace the name, start and duration",
+        "its table lacks a column: a summary needs name, time and calls, and a trace needs name, start and duration",
         _WHOLE,
     ),
     "headless": ("this looks like rows of an nvprof summary, without the header and the units", _WHOLE),
     "other-report": ("this is output of nsys, but has no report of GPU kernels or copies that can be read", _STATS),
     "empty-table": ("this has the header of a profiler's table, but no rows of GPU work", _WHOLE),
     "unfinished": (
-        "this nvprof log has no results: the program or the profiler stopped early, or they went to another file",
+        "this nvprof log has no results: the program or the profiler stopped early, or the results went to another "
+        "file",
         "nvprof prints to standard error; save that with `--log-file nvprof.log`. " + _RECORD,
     ),
 }

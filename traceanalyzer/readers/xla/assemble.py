@@ -68,10 +68,11 @@ def _framework(whats: Sequence[What]) -> str:
 
 
 def _why_empty(has_gpu_plane: bool) -> Notice:
-    text = "The profiler traced no GPU: the framework saw none, or it is a build for the CPU."
+    text = "The profiler traced no GPU: either the framework saw no GPU, or it is a CPU-only build."
     if has_gpu_plane:
         text = (
-            "The framework saw a GPU, but the profiler recorded nothing on it. Either the GPU was idle while it "
-            "recorded, or its tracing library (CUPTI, for NVIDIA's GPUs) did not load, which the job's log would say."
+            "The framework saw a GPU, but the profiler recorded nothing on it. Either the GPU was idle during the "
+            "recording, or the tracing library (CUPTI, for NVIDIA's GPUs) did not load. The job's log would show a "
+            "failure to load."
         )
     return Notice("no-cuda-events", text, limits_trust=False)

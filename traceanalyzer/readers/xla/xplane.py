@@ -41,7 +41,7 @@ _WHY_UNTRACED = {
 
 def read(source: Source, options: ReadOptions) -> Trace:
     if source.path.stat().st_size > _MOST_BYTES:
-        raise InputError(source.label, "the XPlane is damaged: it is over 2 GiB, the most that one can be", _COPY_AGAIN)
+        raise InputError(source.label, "the XPlane is damaged: it is over 2 GiB, the limit of that format", _COPY_AGAIN)
     events = Events(source, options.limits)
     try:
         complaints, hosts = _read_space(memoryview(source.path.read_bytes()), events)

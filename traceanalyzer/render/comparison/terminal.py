@@ -53,7 +53,7 @@ def print_comparison(found: WordedComparison, console: Console) -> None:
 
 def _phase(phase: PhaseChange) -> Sequence[str | Text]:
     label, in_all, per_step, change, verdict = phrases.phase_cells(phase)
-    times = f"{per_step} a step" if per_step else f"{in_all} in all"
+    times = f"{per_step} per step" if per_step else f"{in_all} total"
     status = phrases.phase_status(phase)
     words = [(verdict, _STATUS_STYLES[status] if status else ""), (phase.note, "dim")]
     return label, times, change, Text(": ").join(Text(*part) for part in words if part[0])

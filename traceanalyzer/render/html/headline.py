@@ -113,9 +113,9 @@ def _tensor_cores(result: Report) -> Stat | None:
     )
     note = f"that is {units.percent(totals.tensor_core_time_ns / max(whole, 1))} of {of}"
     if not totals.tensor_core_time_ns:
-        note = "it runs on ordinary cores"
+        note = "matrix work runs on ordinary cores"
     if unknown >= 0.02:
-        note = f"and {units.percent(unknown)} that does not say"
+        note = f"another {units.percent(unknown)} is unknown"
     return label, units.percent(totals.tensor_core_time_ns / totals.matrix_time_ns), note
 
 

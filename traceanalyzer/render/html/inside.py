@@ -66,8 +66,8 @@ def _launch_facts(kernel: LeadingKernel) -> list[tuple[str, str]]:
     if shape.blocks and shape.threads:
         facts.append(("Grid", f"{units.plural(shape.blocks, 'block')} of {describe_block(shape)}"))
     if shape.registers and shape.shared_bytes is not None:
-        shared = f", {units.size(shape.shared_bytes)} of shared memory a block" if shape.shared_bytes else ""
-        facts.append(("Uses", f"{shape.registers} registers a thread{shared}"))
+        shared = f", {units.size(shape.shared_bytes)} of shared memory per block" if shape.shared_bytes else ""
+        facts.append(("Uses", f"{shape.registers} registers per thread{shared}"))
     if occupancy := launches.occupancy:
         limit = f", limited by {OCCUPANCY_LIMITS[occupancy.limit]}" if occupancy.limit else ""
         facts.append(("Occupancy", f"{units.percent(occupancy.share)}{limit}"))

@@ -73,7 +73,7 @@ def _ranks(result: Report, room: float) -> View | None:
 def _collectives(result: Report, room: float) -> View | None:
     if not result.collectives:
         return None
-    lead = collectives.collectives_line(result) or "What the GPU exchanges with others."
+    lead = collectives.collectives_line(result) or "The data that this GPU exchanges with other GPUs."
     rows = result.collectives[: max(1, int(_OTHER_ROWS * room))]
     for_sizes = profiler_named(result.capture.profiler).for_message_sizes
     return {"rows": rows, "lead": lead, "words": collectives, "for_sizes": for_sizes}

@@ -46,7 +46,7 @@ const actions = {
 
 function whatWillGo(upload) {
   const name = shownName(upload);
-  if (!upload.traces?.length) return `Delete ${name} with all that it holds, and stop its analysis?`;
+  if (!upload.traces?.length) return `Delete ${name} and everything in it, and stop its analysis?`;
   if (!isArchive(upload)) return `Delete ${name}${upload.traces[0].report ? " and its report" : ""}?`;
   const reports = upload.traces.filter((trace) => trace.report).length;
   const members = upload.traces.flatMap((trace) => trace.members);

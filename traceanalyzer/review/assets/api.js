@@ -6,7 +6,7 @@ const UNREACHABLE = "The server cannot be reached. Accepted uploads are safe.";
 function reasonFor(status, answer) {
   if (status === 401) return "Your sign-in has expired. Sign in again at the bottom of the window.";
   if (answer?.error) return answer.error;
-  if (status === 413) return "It is too large for the proxy in front of this server. Compress it, or ask the operator to raise the proxy's limit.";
+  if (status === 413) return "The upload is too large for the proxy in front of this server. Compress it, or ask the operator to raise the proxy's limit.";
   return `The server cannot be reached through its proxy (error ${status}). Try again, or tell the operator.`;
 }
 

@@ -63,7 +63,7 @@ def read_token(file: Path | None) -> str | None:
     if token is None:
         return None
     if not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_LENGTH},1024}}", token := token.strip()):
-        cause = f"an access token is at least {_MIN_TOKEN_LENGTH} ASCII characters, without spaces"
+        cause = f"an access token must have at least {_MIN_TOKEN_LENGTH} ASCII characters, without spaces"
         raise InputError(str(file or TOKEN_VARIABLE), cause, _MAKE_TOKEN)
     return token
 

@@ -182,7 +182,9 @@ class Desk:
             self.store.catalog.add_upload(upload)
         if originals:
             lacking = units.plural(len(originals), "upload")
-            _log.warning('The catalogue lacked %s on the disk, now listed under names like "%s".', lacking, upload.name)
+            _log.warning(
+                'Found %s on disk but not in the catalogue. Added, with names like "%s".', lacking, upload.name
+            )
 
     def _list_refused(self, upload_id: str, name: str, reason: str) -> None:
         catalog = self.store.catalog

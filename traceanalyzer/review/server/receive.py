@@ -32,7 +32,7 @@ _DISK_FULL = "The server's disk has no room for this file. Delete some uploads, 
 async def receive_upload(request: Request, desk: Desk, max_bytes: int) -> State:
     """The page chooses the id itself, so that a file has one row from its first byte, however often it is sent."""
     if not re.fullmatch("[0-9a-f]{16}", upload_id := request.query_params.get("id") or secrets.token_hex(8)):
-        raise Refusal(400, "An id is 16 hexadecimal digits, in lower case.")
+        raise Refusal(400, "An id must be 16 hexadecimal digits, in lower case.")
     name = shown_name(request) or "upload"
     with desk.arrival(upload_id, name):
         return await _receive(request, desk, max_bytes, upload_id, name)

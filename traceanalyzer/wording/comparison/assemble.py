@@ -10,7 +10,7 @@ Worded = TypeVar("Worded", bound=WordedComparison)
 
 
 def word_outcome(outcome: Outcome, into: type[Worded]) -> Worded:
-    """The outcome with its sentences. `into` is WordedComparison, or the public class that adds methods to it."""
+    """Add the sentences to an outcome. `into` is WordedComparison, or the public class that adds methods to it."""
     judgement = outcome.judgement
     return into(
         verdict=judgement.verdict,

@@ -11,17 +11,17 @@ from traceanalyzer.wording.comparison.worded import BudgetCheck
 _WHY_UNCHECKED = {
     "not-compared": "the runs could not be compared",
     "no-idle-time": "idle time is not part of GPU time",
-    "no-copies": "a run does not record copies",
+    "no-copies": "one run did not record copies",
     "hidden-in-graphs": "kernels are hidden in CUDA graphs; record with `{record}`",
-    "no-matching-kernel": "no kernel of the candidate matches, so it may have been renamed",
+    "no-matching-kernel": "no kernel of the candidate matches the pattern; the kernel may have been renamed",
     "within-noise": "past the limit, but within the noise between runs",
-    "too-few-steps": "it needs a timeline with three steady steps",
-    "too-few-for-p99": "it needs 20 steady steps of that phase in every run",
-    "no-memory": "a run does not record memory, or the runs count it differently",
-    "summary-and-timeline": "a summary and a timeline have other findings",
-    "no-such-phase": "no run has that phase, or one is a summary or a baseline of version 1",
-    "phase-without-steps": "that phase has no steps that both sides share, so only its whole time is known",
-    "no-matching-range": "a run has no such range in its steps, or is a baseline of version 1",
+    "too-few-steps": "this budget needs a timeline with at least three steady steps",
+    "too-few-for-p99": "this budget needs at least 20 steady steps of the phase in every run",
+    "no-memory": "one run did not record memory use, or the runs measure it differently",
+    "summary-and-timeline": "the findings of a summary cannot be compared with those of a timeline",
+    "no-such-phase": "no run has that phase, or one run is a summary or a baseline file of format version 1",
+    "phase-without-steps": "the runs share no repeating step in that phase, so only its total time is known",
+    "no-matching-range": "one run has no such range in its steps, or is a baseline file of format version 1",
 }
 
 

@@ -16,15 +16,15 @@ from traceanalyzer.wording.comparison.worded import WordedComparison
 
 @dataclass(frozen=True)
 class HistoryRun:
-    """One entry. Changes are fractions, against the level at which the job began."""
+    """One run of a history. Changes are fractions of the job's time at the start of the history."""
 
     source: str
     label: str
     recorded: datetime | None
     value_ns: int | None  # its main step, or its total where there are no steps
     change: float | None  # of the whole job, for the same work; None if it is left out
-    fitted: float | None  # the same without noise
-    odd: bool  # it stands out alone, and is ignored
+    fitted: float | None  # the change with the noise smoothed out
+    odd: bool  # a single outlier, which is ignored
     note: str  # why it is left out
 
     @property
@@ -100,9 +100,9 @@ def _slower(change: float) -> str:
 def _change(shift: Shift, outcome: Outcome, runs: tuple[HistoryRun, ...]) -> HistoryChange:
     if shift.is_creep:
         each = numbers.size((1 + shift.change) ** (1 / (len(runs) - 1)) - 1)
-        text = f"It got {_slower(shift.change)} little by little, about {each} with each run."
+        text = f"The job got {_slower(shift.change)} little by little, about {each} with each run."
     else:
-        text = f"It is {_slower(shift.change)} from {runs[shift.first].name} on."
+        text = f"The job is {_slower(shift.change)} from {runs[shift.first].name} on."
     text = " ".join([text, *map(remarks.sentence, outcome.judgement.changes)])
     kind = "creep" if shift.is_creep else "step"
     return HistoryChange(shift.first, shift.change, kind, text, word_outcome(outcome, WordedComparison))
@@ -120,14 +120,14 @@ def _unsettled(record: Record) -> str:
 def _summary(record: Record, runs: tuple[HistoryRun, ...], changes: tuple[HistoryChange, ...]) -> str:
     count = units.plural(sum(run.change is not None for run in runs), "run")
     if record.change is None:
-        return f"Only {count} could be compared. It takes {MIN_RUNS} to tell a lasting change from noise."
+        return f"Only {count} could be compared. At least {MIN_RUNS} are needed to tell a lasting change from noise."
     latest = " The latest run could not be compared." if runs[-1].note else ""
     if not changes:
         return f"No lasting change in {count}.{latest}"
     side = "past" if record.change > record.threshold else "within"
     limit = f", {side} the {numbers.threshold(record.threshold)} threshold" if record.change > 0 else ""
     largest = max(changes, key=lambda one: one.change if record.exit_code == EXIT_FAILED else abs(one.change))
-    several = f" It changed {len(changes)} times, and this matters most:" if len(changes) > 1 else ""
+    several = f" Its speed changed {len(changes)} times, and this change matters most:" if len(changes) > 1 else ""
     return f"Over {count}, the job ends {_slower(record.change)} than it began{limit}.{several} {largest.text}{latest}"
 
 
@@ -152,9 +152,10 @@ def _odd_runs(runs: tuple[HistoryRun, ...]) -> str:
     said = []
     if odd:
         said.append(
-            f"{odd[0]} stands out alone, and is ignored." if len(odd) == 1 else f"{len(odd)} odd runs are ignored."
+            f"{odd[0]} is an outlier, and is ignored." if len(odd) == 1 else f"{len(odd)} outliers are ignored."
         )
     if last.odd and last.change is not None and last.fitted is not None:
         apart = _slower((1 + last.change) / (1 + last.fitted) - 1)
-        said.append(f"The latest run, {last.name}, is {apart} than those before it; the next will show if that lasts.")
+        latest = f"The latest run, {last.name}, is {apart} than the runs before it."
+        said.append(f"{latest} The next run will show whether that lasts.")
     return " ".join(said)

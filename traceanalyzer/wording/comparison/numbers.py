@@ -1,16 +1,19 @@
-"""A comparison's numbers, with the digits that show a small change. At cut-offs such as 99.95, rounding carries."""
+"""Formats a comparison's numbers with enough digits to show a small change.
+
+The cut-offs are values such as 99.95 because those already round up to the next power of ten.
+"""
 
 from traceanalyzer import units
 
 
 def signed(fraction: float) -> str:
-    """A change in percent, such as "+2.1%"."""
+    """Format a change in percent, such as "+2.1%"."""
     digits = size(fraction)
     return digits if digits == "0%" else f"{'−' if fraction < 0 else '+'}{digits}"
 
 
 def size(fraction: float) -> str:
-    """A change in percent without its sign, with more decimals the smaller it is."""
+    """Format a change in percent without its sign, with more decimals the smaller it is."""
     value = abs(fraction) * 100
     decimals = 0 if value >= 99.95 else 1 if value >= 0.995 else 2
     digits = f"{value:,.{decimals}f}"
@@ -18,7 +21,7 @@ def size(fraction: float) -> str:
 
 
 def longer(fraction: float) -> str:
-    """A change in words, such as "2.1% longer"."""
+    """Put a change into words, such as "2.1% longer"."""
     return "unchanged" if size(fraction) == "0%" else f"{size(fraction)} {'longer' if fraction > 0 else 'shorter'}"
 
 
@@ -27,12 +30,12 @@ def interval(bounds: tuple[float, float]) -> str:
 
 
 def threshold(fraction: float) -> str:
-    """A threshold in percent, as the user wrote it."""
+    """Format a threshold in percent, as the user wrote it."""
     return f"{round(fraction * 100, 6):g}%"
 
 
 def precise(ns: float) -> str:
-    """A time with four digits, so that a change of a part in a thousand shows."""
+    """Format a time with four digits, so that a change of a part in a thousand shows."""
     for unit, scale in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
         if ns >= scale * 0.99995:
             value = ns / scale
@@ -42,6 +45,6 @@ def precise(ns: float) -> str:
 
 
 def delta(ns: float) -> str:
-    """A difference in time, with its sign."""
+    """Format a difference in time, with its sign."""
     sign = "−" if ns < 0 else "+" if ns else ""
     return f"{sign}{units.duration(abs(ns))}"

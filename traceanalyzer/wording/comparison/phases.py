@@ -44,11 +44,11 @@ def _why_unjudged(phase: PhaseOutcome) -> str:
 def _note(phase: PhaseOutcome, judgement: Judgement) -> str:
     notes = []
     if judgement.frequency:
-        notes.append(f"{_how_often(judgement.frequency)}; the change is in the main step")
+        notes.append(f"{_how_often(judgement.frequency)}; its cost is shown as a change in the main step")
     elif judgement.unit == "capture":
-        notes.append("the change is that of the whole capture")
+        notes.append("the change shown is for the whole capture")
     elif judgement.metric == "gpu_time":
-        notes.append("the change is in GPU time")
+        notes.append("the change shown is in GPU time")
     if judgement.doubt and judgement.doubt.topic == "rest-grew":
         notes.append("its steps pass, but time outside them grew")
     if not phase.decides and judgement.verdict in ("regression", "inconclusive"):
@@ -64,13 +64,13 @@ def _how_often(found: Frequency) -> str:
 
 
 def subject(deciding: PhaseOutcome | None, phases: Sequence[PhaseOutcome]) -> str:
-    """The label of the phase that a verdict is about, or nothing where no other could be meant."""
+    """Return the label of the phase that the verdict is about, or "" if no other phase was judged."""
     others = [phase for phase in phases if phase != deciding and phase.judgement]
     return label_of(deciding.kind, deciding.name) if deciding and others else ""
 
 
 def frequency(found: Frequency, phase: str) -> str:
-    """How a phase is new, gone, or more or less frequent."""
+    """Say that a phase is new, gone, or more or less frequent, and give its counts."""
     lead = f"The phase “{phase}” is {_how_often(found)}: "
     before, after = _times(found.baseline, found.baseline_main), _times(found.candidate, found.candidate_main)
     if found.baseline and found.candidate:
@@ -80,4 +80,4 @@ def frequency(found: Frequency, phase: str) -> str:
 
 def _times(count: float, main_steps: int) -> str:
     times = "once" if count == 1 else f"{round(count, 1):,.10g} times"
-    return f"{times} beside {units.plural(main_steps, 'main step')}"
+    return f"{times} per {units.plural(main_steps, 'main step')}"

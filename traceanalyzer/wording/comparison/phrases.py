@@ -19,7 +19,7 @@ _OVERRULED = {
     "broken": ("Budget broken", "Past its limit"),
     "unknown": ("Budget not checked", "Could not be checked"),
 }
-_KINDS = {"less-overlap": "less hidden behind other work", "more-overlap": "more hidden behind other work"}
+_KINDS = {"less-overlap": "overlaps less with other work", "more-overlap": "overlaps more with other work"}
 # Judgements of what reads well.
 _MAX_CATEGORIES = 5
 _MIN_CATEGORY_SHARE = 0.05  # of the largest category's change
@@ -29,7 +29,7 @@ _MIN_FACTOR_SHOWN = 3  # from here "3.0× as long" is clearer than "+200%"
 
 
 def _overruling_status(found: WordedComparison) -> str | None:
-    """The status of the budgets that decide the exit code, or None if the verdict does."""
+    """Return the status of the budgets that decide the exit code, or None if the verdict does."""
     if found.exit_code == EXIT_FAILED and found.verdict != "regression":
         return "broken"
     if found.exit_code == EXIT_UNKNOWN and found.verdict != "inconclusive":
@@ -38,13 +38,13 @@ def _overruling_status(found: WordedComparison) -> str | None:
 
 
 def headline(found: WordedComparison) -> str:
-    """The verdict in a word or two, unless a budget decides the exit code."""
+    """Give the verdict in a word or two. If a budget decides the exit code, give the budget's result instead."""
     status = _overruling_status(found)
     return _OVERRULED[status][0] if status else _VERDICTS[found.verdict]
 
 
 def summary(found: WordedComparison) -> str:
-    """The verdict's sentence, after the budgets that overrule it."""
+    """Return the verdict's sentence, preceded by the names of any budgets that overrule it."""
     status = _overruling_status(found)
     if not status:
         return found.text
@@ -53,7 +53,7 @@ def summary(found: WordedComparison) -> str:
 
 
 def runs(side: Side) -> str:
-    """A side's name, such as "old-1.sqlite and others (3 runs)"."""
+    """Name a side after its runs, as in "old-1.sqlite and others (3 runs)"."""
     first = side.labels[0]
     if len(side.labels) == 1:
         return first
@@ -66,7 +66,7 @@ def metric(found: WordedComparison) -> str:
 
 
 def per(found: WordedComparison) -> str:
-    """What the causes' times are for, such as "per step of decoding"."""
+    """Name the unit of the causes' times, such as "per step of decoding"."""
     stepped = [phase for phase in found.phases if phase.baseline_step_ns is not None]
     own = next((phase for phase in stepped if (phase.name or phase.kind) == found.phase), None)
     if not own or len(stepped) == 1:
@@ -75,7 +75,7 @@ def per(found: WordedComparison) -> str:
 
 
 def values(found: WordedComparison) -> str:
-    """Such as "Step time: 291.0 ms → 297.2 ms"."""
+    """Give the metric on both sides, as in "Step time: 291.0 ms → 297.2 ms"."""
     before_ns, after_ns = found.baseline.value_ns, found.candidate.value_ns
     if before_ns is None or after_ns is None:
         return ""
@@ -85,7 +85,7 @@ def values(found: WordedComparison) -> str:
 
 
 def tail(found: WordedComparison) -> str:
-    """Such as "95th percentile: 16.90 ms → 118.0 ms"."""
+    """Give the slow steps' time on both sides, as in "95th percentile: 16.90 ms → 118.0 ms"."""
     before_ns, after_ns = found.baseline.tail_ns, found.candidate.tail_ns
     if before_ns is None or after_ns is None:
         return ""
@@ -93,28 +93,30 @@ def tail(found: WordedComparison) -> str:
 
 
 def when_and_where(found: WordedComparison) -> str:
-    """When the candidate is slower and in which region, as far as that is known."""
+    """Say when the candidate is slower and in which region, as far as that is known."""
     sentences = _when(found.when) if found.when else "", _region(found.region) if found.region else ""
     return " ".join(filter(None, sentences))
 
 
 def _when(when: When) -> str:
     if when.kind == "throughout":
-        return "It is slower throughout."
+        return "The candidate is slower throughout."
     if when.kind == "from-step":
-        return f"It is slower from step {when.first:,} " + (f"to step {when.last:,}." if when.last else "on.")
-    return f"It is slower once in every {when.every} steps." if when.every else "It is slower now and then."
+        until = f"to step {when.last:,}" if when.last else "on"
+        return f"The candidate is slower from step {when.first:,} {until}."
+    how_often = f"once in every {when.every} steps" if when.every else "now and then"
+    return f"The candidate is slower {how_often}."
 
 
 def _region(region: GrownRegion) -> str:
     noun = "" if region.kind == "line" else f"the {region.kind} "
     now = numbers.precise(region.candidate_ns)
     times = f"{numbers.precise(region.baseline_ns)} → {now}" if region.baseline_ns else f"new, {now}"
-    return f"Most of the growth is in {noun}“{region.name}” ({times} a step)."
+    return f"Most of the added time is in {noun}“{region.name}” ({times} per step)."
 
 
 def shown_phases(found: WordedComparison) -> list[PhaseChange]:
-    """The phases that are worth a row, the main one first. None if that one is all there is."""
+    """Pick the phases that are worth a row, the main one first. Returns an empty list if only one is."""
     spans_ns = sum(phase.baseline_ns for phase in found.phases), sum(phase.candidate_ns for phase in found.phases)
 
     def claim(phase: PhaseChange) -> float:
@@ -126,11 +128,11 @@ def shown_phases(found: WordedComparison) -> list[PhaseChange]:
     return shown if len(shown) > 1 else []
 
 
-PHASE_HEADS = ("Phase", "In all", "Per step", "Change", "Verdict")
+PHASE_HEADS = ("Phase", "Total", "Per step", "Change", "Verdict")
 
 
 def phase_cells(phase: PhaseChange) -> tuple[str, ...]:
-    """One for each of PHASE_HEADS. The phase's note is to follow."""
+    """Return a cell for each of PHASE_HEADS. The caller adds the phase's note after them."""
     steps_ns = phase.baseline_step_ns, phase.candidate_step_ns
     change = "" if phase.change is None else numbers.signed(phase.change)
     return (
@@ -143,19 +145,19 @@ def phase_cells(phase: PhaseChange) -> tuple[str, ...]:
 
 
 def phase_status(phase: PhaseChange) -> str | None:
-    """As that of a budget, or None if the phase's verdict does not count."""
+    """Return "passed", "broken" or "unknown", as for a budget. Returns None if the phase cannot fail the gate."""
     return STATUS_OF_VERDICT[phase.verdict] if phase.verdict and phase.decides else None
 
 
 def step_spread(side: Side) -> str:
-    """Such as "30 steps from 9.8 ms to 10.4 ms, mean 10.1 ms"."""
+    """Describe a side's step times, as in "30 steps from 9.8 ms to 10.4 ms, mean 10.1 ms"."""
     least, most = numbers.precise(min(side.step_times_ns)), numbers.precise(max(side.step_times_ns))
     slowest = f", 95th percentile {numbers.precise(side.tail_ns)}" if side.tail_ns else ""
     return f"{sum(side.steps):,} steps from {least} to {most}, mean {numbers.precise(side.value_ns or 0)}{slowest}"
 
 
 def share(found: WordedComparison, ns: float) -> str:
-    """A time as a part of the baseline, so that the causes' shares add up to the change."""
+    """Format a time as a percentage of the baseline, so that the causes' shares add up to the change."""
     return numbers.signed(ns / (found.baseline.value_ns or 1))
 
 
@@ -164,7 +166,7 @@ def smaller_causes(count: int, category: str | None) -> str:
 
 
 def categories(found: WordedComparison) -> str:
-    """The largest net changes by category. A kernel that went and others that came cancel out here."""
+    """List the largest net changes by category. Here a removed kernel and its replacements cancel out."""
     net_ns: dict[str, int] = {}
     for cause in found.causes:
         net_ns[cause.category] = net_ns.get(cause.category, 0) + cause.delta_ns
@@ -175,7 +177,7 @@ def categories(found: WordedComparison) -> str:
 
 
 def how_changed(cause: Cause) -> str:
-    """How a cause changed, to stand beside its name. `cause.replaces` is to follow where it is set."""
+    """Say how a cause changed, to stand beside its name. If `cause.replaces` is set, the caller appends it."""
     before_ns, after_ns = cause.baseline_ns, cause.candidate_ns
     if cause.category == "idle":
         return f"{units.duration(before_ns)} → {units.duration(after_ns)}"
@@ -193,7 +195,7 @@ def how_changed(cause: Cause) -> str:
 
 
 def how_changed_in_full(cause: Cause) -> str:
-    """How a cause changed and what it replaces, for layouts that do not mark up names."""
+    """Say how a cause changed and what it replaces, for layouts that do not mark up names."""
     return f"{how_changed(cause)} {cause.replaces or ''}".rstrip()
 
 
@@ -202,7 +204,7 @@ def _calls(count: float | None) -> str:
 
 
 def budget_values(budget: BudgetCheck) -> tuple[str, ...]:
-    """A budget's baseline, candidate and limit."""
+    """Format a budget's baseline, candidate and limit."""
     layout = {"ns": numbers.precise, "bytes": units.size, "fraction": "{:.2%}".format, "count": "{:.0f}".format}[
         budget.unit
     ]
@@ -210,5 +212,5 @@ def budget_values(budget: BudgetCheck) -> tuple[str, ...]:
 
 
 def setting(value: str | None) -> str:
-    """The value of an environment variable or a version."""
+    """Format the value of an environment variable or a version."""
     return "not set" if value is None else value or "empty"

@@ -1,4 +1,4 @@
-"""Words a judgement: its verdict, what changed, and the method."""
+"""Puts a judgement into words: its verdict, what changed, and the method."""
 
 from traceanalyzer import units
 from traceanalyzer.gate.outcome import Judgement
@@ -12,10 +12,10 @@ _METRIC_NAMES = {
     ("gpu_time", "capture"): "GPU time",
 }
 _BASES = {
-    ("step_time", "capture"): "The runs share no step, so their whole spans are compared.",
+    ("step_time", "capture"): "The runs share no repeating step, so each whole capture (its span) is compared.",
     ("gpu_time", "capture"): "Total GPU time is compared, without idle time.",
 }
-_RUN_NOISE = 0.005  # two unchanged runs seldom agree better, whatever their steps show
+_RUN_NOISE = 0.005  # two runs of unchanged code usually differ by this much, however steady their steps are
 
 
 def metric_name(metric: str, unit: str, capital: bool = False) -> str:
@@ -34,12 +34,12 @@ def is_noise(judgement: Judgement, threshold: float) -> bool:
 
 
 def text(judgement: Judgement, threshold: float, phase: str = "", gpu: int | None = None) -> str:
-    """Give the verdict and say what changed. `phase` is the label of the one that it is about, if there are several."""
+    """Give the verdict and say what changed. `phase` labels the deciding phase, if the job has several."""
     if judgement.obstacle:
         return remarks.refusal(judgement.obstacle)
     said = _verdict(judgement, threshold, phase)
     if gpu is not None:
-        said = f"GPU {gpu} of the job decides. {said}"
+        said = f"GPU {gpu} of the job has the worst result. {said}"
     is_settled = judgement.verdict != "inconclusive" and not judgement.doubt and not is_noise(judgement, threshold)
     changes = judgement.changes if is_settled and abs(judgement.change or 0) >= _RUN_NOISE else ()
     return " ".join([said, *map(remarks.sentence, changes)])
@@ -58,17 +58,17 @@ def _verdict(judgement: Judgement, threshold: float, phase: str) -> str:
     if judgement.verdict == "within-limit":
         return f"{change}, within the {limit} threshold.{_about_the_interval(judgement, threshold)}"
     if not judgement.needed:
-        return f"{change}: so near the {limit} threshold that no fair amount of data would settle it."
+        return f"{change}. That is so near the {limit} threshold that no practical amount of data would settle it."
     amount = f"{judgement.needed.count:,} {'steady steps' if judgement.needed.of == 'steps' else 'runs'}"
-    return f"{change}: too noisy to judge against {limit}. About {amount} a side would settle it."
+    return f"{change}: too noisy to judge against the {limit} threshold. About {amount} on each side would settle it."
 
 
 def _change(judgement: Judgement, phase: str) -> str:
-    """Such as "Step time is 2.1% longer (95% interval +1.9% to +2.3%)"."""
+    """State the change, as in "Step time is 2.1% longer (95% interval +1.9% to +2.3%)"."""
     bounds = judgement.interval
     name = metric_name(judgement.metric, judgement.unit, capital=True)
     if judgement.frequency:
-        name = f"With its share of that, {metric_name(judgement.metric, judgement.unit)}"
+        name = f"With that phase's time spread over the main steps, {metric_name(judgement.metric, judgement.unit)}"
     elif phase:
         name = "The time of a checkpoint" if phase == label_of("checkpoint", "") else f"{name} in {phase}"
     interval = f" (95% interval {numbers.interval(bounds)})" if bounds and any(bounds) else ""
@@ -79,12 +79,12 @@ def _about_the_interval(judgement: Judgement, threshold: float) -> str:
     """Explain a pass whose interval reaches past the threshold, or excludes zero."""
     low, high = judgement.interval or (0, 0)
     if high > threshold:
-        return " The runs rule out a larger slowdown with 90% confidence."
+        return " The runs rule out a slowdown past the threshold with 90% confidence."
     if low * high <= 0 or is_noise(judgement, threshold):
         return ""
     if judgement.resampled == "runs":
         return " The change is real, but small."
-    return " Its steps show that change clearly, but two runs may differ by as much."
+    return " The change is clear within these two runs, but identical runs can differ by as much."
 
 
 def method(judgement: Judgement) -> str:
@@ -92,12 +92,19 @@ def method(judgement: Judgement) -> str:
     if judgement.obstacle:
         return ""
     if judgement.frequency:
-        return "The phase's time is spread over the baseline's main steps. Counts have no interval."
+        return (
+            "The phase's time on each side is spread over the baseline's main steps. A change in how often a phase "
+            "runs has no confidence interval."
+        )
     before, after = judgement.baseline.steps, judgement.candidate.steps  # a count for each run
     source = {
-        "steps": f"From {units.plural(before[0], 'step')} against {after[0]:,}; noise between runs is not measured.",
-        "runs": f"From {units.plural(len(before), 'run')} against {len(after)}.",
-        None: "One run a side gives no interval.",
+        "steps": (
+            f"Based on {before[0]:,} baseline and {after[0]:,} candidate steps; noise between runs is not measured."
+        ),
+        "runs": (
+            f"Based on {units.plural(len(before), 'baseline run')} and {units.plural(len(after), 'candidate run')}."
+        ),
+        None: "With one run on each side, there is no confidence interval.",
     }[judgement.resampled]
-    copies = "Copies are not compared, since a run does not record them." * judgement.without_copies
+    copies = "Copies are not compared, since one run did not record them." * judgement.without_copies
     return " ".join(filter(None, (_BASES.get((judgement.metric, judgement.unit)), copies, source)))

@@ -32,7 +32,7 @@ class PhaseChange:
     candidate_step_ns: int | None = None
     verdict: str | None = None  # None where it is not judged
     decides: bool = False  # whether its verdict can fail the gate
-    change: float | None = None  # without a verdict: of all its time
+    change: float | None = None  # of its step if the phase has a verdict, and else of its total time
     interval: tuple[float, float] | None = None
     note: str = ""
 
@@ -58,13 +58,13 @@ class WordedComparison:
     findings: tuple[FindingChange, ...] = ()
     environment: tuple[Difference, ...] = ()
     warnings: tuple[str, ...] = ()
-    phase: str | None = None  # the one that decides, which the verdict, the change and the causes describe
+    phase: str | None = None  # the deciding phase, which the verdict, the change and the causes describe
     phases: tuple[PhaseChange, ...] = ()  # the main one first
-    when: When | None = None  # and region: only where the candidate is slower
+    when: When | None = None  # this and `region` are set only if the candidate is slower
     region: GrownRegion | None = None
-    gpu: int | None = None  # the place of the one that decides, among several that work independently
+    gpu: int | None = None  # the index of the deciding GPU, if several GPUs work independently
     is_noise: bool = False  # the change is too small to be worth a table of causes
-    counters: tuple[CounterChange, ...] = ()  # where both sides have Nsight Compute's; the largest change first
+    counters: tuple[CounterChange, ...] = ()  # if both sides have Nsight Compute counters; largest change first
 
     @property
     def exit_code(self) -> int:

@@ -27,7 +27,7 @@ function zoomFlame(chosen) {
   one("#flame").style.setProperty("--rows", Math.max(...[...(family ?? flameBoxes)].map(depthOf)) + 1);
   one("#flame").style.setProperty("--from", chosen?.style.getPropertyValue("--left") ?? 0);
   one("#flame").style.setProperty("--span", chosen?.style.getPropertyValue("--width") ?? 1);
-  one("#flame-detail").textContent = chosen?.title ?? "Choose a box to zoom in and have it explained.";
+  one("#flame-detail").textContent = chosen?.title ?? "Choose a box to zoom in and read about it.";
   one("#flame-explanation").textContent = chosen?.dataset.explanation ?? "";
   one("#flame-explanation").hidden = !chosen?.dataset.explanation;
   one("#flame-reset").hidden = !chosen;

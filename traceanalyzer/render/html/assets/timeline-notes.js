@@ -59,7 +59,7 @@ function showViewNote({ device, view }) {
     const seconds = view.map((ns) => (Math.max(ns, 0) / 1e9).toFixed(6)).join(":");
     // The reader of an upload's report has no command line.
     const how = one("#way-back") ? ["send a shorter recording"] : ["run again with ", element("code", "", `--window ${seconds}`)];
-    parts.push(`${kept ? "Some" : "The"} exact events of this stretch are not in this file. To see them, `, ...how, ". ");
+    parts.push(`${kept ? "Some" : "The"} exact events of this time window are not in this file. To see them, `, ...how, ". ");
   }
   if (device.skewed) parts.push("The host’s and the GPU’s clocks disagree, so their lanes do not line up.");
   note.replaceChildren(...parts);
