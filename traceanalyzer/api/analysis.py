@@ -1,22 +1,28 @@
-"""The public functions."""
+"""The public functions.
+
+The layers above the readers take a quarter of a second to import, so that is put off until the file is being read.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from importlib import import_module
 from os import PathLike
+from typing import TYPE_CHECKING
 
 from traceanalyzer import readers
-from traceanalyzer.api.result import Result
 from traceanalyzer.config import Config
-from traceanalyzer.engine.diagnose import Input, diagnose
 from traceanalyzer.errors import InputError
-from traceanalyzer.measure.measured import MeasuredTrace
-from traceanalyzer.measure.scope import Scope
 from traceanalyzer.readers.captures import latest_captures
 from traceanalyzer.readers.jobs import spoiled_ranks
 from traceanalyzer.settings import Settings, Window
 from traceanalyzer.trace import Trace
+
+if TYPE_CHECKING:
+    from traceanalyzer.api.result import Result
 
 File = str | PathLike[str]
 Files = File | Sequence[File]
@@ -85,7 +91,22 @@ def analyze_with(source: Trace | Sequence[Trace] | Files, settings: Settings) ->
             from traceanalyzer.api.jobs import analyze_job
 
             return analyze_job([*traces, *inputs.units], settings, spoiled)
-        trace = traces[0] if traces else readers.read_unit(inputs.units[0], settings.read)
+        options = replace(settings.read, while_waiting=_import_ahead)
+        trace = traces[0] if traces else readers.read_unit(inputs.units[0], options)
+    return _analyze_trace(trace, settings)
+
+
+def _import_ahead() -> None:
+    for module in ("api.result", "rulekit", "render.html"):
+        import_module(f"traceanalyzer.{module}")
+
+
+def _analyze_trace(trace: Trace, settings: Settings) -> Result:
+    from traceanalyzer.api.result import Result
+    from traceanalyzer.engine.diagnose import Input, diagnose
+    from traceanalyzer.measure.measured import MeasuredTrace
+    from traceanalyzer.measure.scope import Scope
+
     if settings.read.progress:
         settings.read.progress("Analyzing")
     measured = MeasuredTrace(trace, settings.selection)

@@ -18,10 +18,16 @@ class Source:
         return self.label.replace("\\", "/").rpartition("/")[2]
 
 
+def _nothing() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     run: int | None = None  # which run of a log that holds several, from 1; None sums them
     limits: Limits = field(default_factory=Limits)
     nsys: Path | None = None  # the program that converts .nsys-rep files; None looks for one
     convert: bool = True  # false never starts nsys or ncu
+    # Python code worth running beside a long read that mostly waits for SQLite. Other reads do not call it.
+    while_waiting: Callable[[], None] = field(default=_nothing, compare=False)
     progress: Callable[[str], None] | None = field(default=None, compare=False)  # told of each slow stage

@@ -24,7 +24,7 @@ from traceanalyzer.trace.host_tables import ThreadStates
 
 
 def read(source: Source, options: ReadOptions) -> Trace:
-    with open_database(source, options.limits) as db:
+    with open_database(source, options.limits) as db, meanwhile(options.while_waiting, capacity(db, events.KERNEL)):
         return _read(db)
 
 
