@@ -101,3 +101,4 @@ def test_the_parts_of_a_gpu_have_their_vendors_names(trace_on, nvidia, amd):
     result = traceanalyzer.analyze(trace_on(MI300X))
     assert amd in result.to_markdown() and "fp32-fallback" in reported(result)
     assert re.findall(r".{0,40}(?:\bSMs?\b|[Tt]ensor[ -]core|cuBLAS|cuDNN).{0,40}", all_text(result)) == []
+    assert re.findall(r".{0,40}(?:\bSMs\b|[Tt]ensor cores).{0,40}", result.to_html()) == []
