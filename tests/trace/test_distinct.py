@@ -12,6 +12,8 @@ COLUMNS = {
     "negative": np.random.default_rng(0).integers(-128, 127, 500, dtype=np.int8),
     "few and far apart": np.random.default_rng(0).choice([-1, 3, 2**40], 500),
     "many and far apart": np.random.default_rng(0).integers(0, 50, 500) << 40,
+    "too many to search": np.random.default_rng(0).integers(0, 400, 1024, dtype=np.int32) << 20,
+    "too wide to pack": np.random.default_rng(0).integers(0, 400, 1024) << 45,
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from traceanalyzer.threads import each
+from traceanalyzer.threads import blocks, each
 from traceanalyzer.trace.launch_shapes import LaunchShape, renumbered
 from traceanalyzer.trace.ordering import by_owner
 from traceanalyzer.trace.tables import Ints, Table
@@ -82,7 +82,8 @@ def _encode(ids: Ints, lookup: Lookup, sort_names: bool) -> tuple[list[str], Int
     if high - low < _DENSE_IDS:
         ids -= low
         present = np.zeros(high - low + 1, bool)
-        present[ids] = True
+        for block in blocks(len(ids)):  # indexing widens the ids to 64 bits
+            present[ids[block].astype(np.intp)] = True
         slots = np.flatnonzero(present)
         distinct = slots + low
     else:
@@ -93,4 +94,6 @@ def _encode(ids: Ints, lookup: Lookup, sort_names: bool) -> tuple[list[str], Int
     codes = {name: code for code, name in enumerate(in_order)}
     code_of = np.zeros(slots[-1] + 1, np.int32)
     code_of[slots] = [-1 if name is None else codes.setdefault(name, len(codes)) for name in names]
-    return list(codes), code_of.take(ids)
+    for block in blocks(len(ids)):
+        ids[block] = code_of.take(ids[block])
+    return list(codes), ids

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _DENSE = 2  # up to this many entries for each value, a table is quicker than a search
+_QUICKLY_SEARCHED = 256  # distinct values; among more, a binary search is slower than a sort
 _SCATTER = np.uint64(0x9E37_79B9_7F4A_7C15)  # any large odd number would do
 
 
@@ -23,12 +24,29 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
 
 def with_places(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the distinct integers in ascending order, and the place of each value among them."""
-    present = distinct(values)
-    if not len(present) or present[0] < 0 or present[-1] > _DENSE * len(values):
+    present, row_bits = distinct(values), len(values).bit_length()
+    if not len(present) or present[0] < 0:
         return present, present.searchsorted(values)
-    place_of = np.zeros(int(present[-1]) + 1, np.int32)
-    place_of[present] = np.arange(len(present))
-    return present, place_of[values]
+    if present[-1] <= _DENSE * len(values):
+        place_of = np.zeros(int(present[-1]) + 1, np.int32)
+        place_of[present] = np.arange(len(present))
+        return present, place_of[values]
+    if len(present) <= _QUICKLY_SEARCHED or int(present[-1]).bit_length() + row_bits > 63:
+        return present, present.searchsorted(values)
+    return present, _places_by_sorting(values, row_bits)
+
+
+def _places_by_sorting(values: NDArray[Any], row_bits: int) -> NDArray[Any]:
+    """Sort the values with their row numbers in the low bits, which is several times as fast as `argsort`."""
+    packed = np.left_shift(values, row_bits, dtype=np.int64, casting="unsafe")
+    packed |= np.arange(len(values), dtype=np.min_scalar_type(len(values)))
+    packed.sort()
+    place_in_order = np.zeros(len(values), np.int32)
+    np.cumsum((packed[1:] ^ packed[:-1]) >= 1 << row_bits, out=place_in_order[1:])
+    packed &= (1 << row_bits) - 1
+    places = np.empty(len(values), np.int32)
+    places[packed] = place_in_order
+    return places
 
 
 def distinct_rows(columns: Sequence[NDArray[Any]]) -> tuple[list[list[int]], NDArray[Any]]:

@@ -9,6 +9,7 @@ from traceanalyzer.names import GpuFacts
 from traceanalyzer.names.occupancy import Occupancy, Resource, occupancy, warps_of
 from traceanalyzer.threads import blocks
 from traceanalyzer.trace import UNKNOWN, Ops, Trace
+from traceanalyzer.trace.distinct import with_places
 from traceanalyzer.trace.kernel_counters import KernelCounters
 from traceanalyzer.trace.launch_shapes import LaunchShape
 from traceanalyzer.trace.tables import Floats, Ints
@@ -77,7 +78,7 @@ def _sums(keys: Ints, values: Ints | Floats) -> tuple[Ints, Floats]:
     if keys.max(initial=0) < _DENSE_KEYS:
         sums = np.bincount(keys, values)
         return np.flatnonzero(sums), sums[sums != 0]
-    distinct, index = np.unique(keys, return_inverse=True)
+    distinct, index = with_places(keys)
     sums = np.bincount(index, values)
     return distinct[sums != 0], sums[sums != 0]
 

@@ -48,7 +48,7 @@ def thread_key(process: Ints, thread: Ints) -> Ints:
 
 
 def _strings(db: Database, ids: list[int]) -> dict[int, str]:
-    return db.strings("StringIds", "id", ids)
+    return db.strings("StringIds", "id", [id_ for id_ in ids if id_ >= 0])  # we give the negative ones
 
 
 def scan_ops(db: Database) -> Callable[[], Ops]:

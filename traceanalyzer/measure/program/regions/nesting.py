@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from traceanalyzer.trace import UNKNOWN
+from traceanalyzer.trace.distinct import with_places
 from traceanalyzer.trace.intervals import with_neighbour
 from traceanalyzer.trace.tables import Ints, Mask
 
@@ -97,15 +98,15 @@ class Nesting:
         while len(left[0]) and len(piece_levels) <= _DEEPEST:
             (rows, begin, stop), left = _outermost(*left)
             above = start[-1].searchsorted(begin, side="right") - 1
-            keys, own = _numbered(node[-1][above].astype(np.int64) * labels + spans.label[rows])
+            keys, own = with_places(node[-1][above].astype(np.int64) * labels + spans.label[rows])
             start.append(begin)
             end.append(stop)
             span.append(rows)
             is_first.append(begin == spans.start[rows])
             parent.append((piece_levels[-1].start + above).astype(_INDEX))
             node.append((node_levels[-1].stop + own).astype(_INDEX))
-            node_parent.append(keys // labels)
-            node_label.append(keys % labels)
+            node_parent.append((keys // labels).astype(_INDEX))
+            node_label.append((keys % labels).astype(_INDEX))
             piece_levels.append(_following(piece_levels[-1], len(rows)))
             node_levels.append(_following(node_levels[-1], len(keys)))
 
@@ -141,13 +142,6 @@ def _in_order(spans: Spans) -> _Pieces:
         tied = np.flatnonzero(with_neighbour(same))
         rows[tied] = rows[tied][np.lexsort((-spans.end[rows[tied]], start[tied]))]
     return rows, start, spans.end[rows]
-
-
-def _numbered(keys: Ints) -> tuple[Ints, Ints]:
-    """Number the keys. Returns the distinct ones, and each key's index among them."""
-    in_order = np.sort(keys)  # `np.unique` hashes, which is slower once there are thousands
-    distinct = in_order[np.append(True, in_order[1:] != in_order[:-1])]
-    return distinct, distinct.searchsorted(keys)
 
 
 def _joined(parts: list[Ints]) -> Ints:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from traceanalyzer.render.html.timeline.sources import Source
+from traceanalyzer.threads import blocks
 from traceanalyzer.trace import UNKNOWN
 from traceanalyzer.trace.tables import Floats, Ints
 
@@ -11,7 +12,6 @@ _SINGLE_LANES = {"steps": "GPU steps", "idle": "GPU idle", "host": "Host\nbetwee
 _MOST_LANES = {"ops": 12, "calls": 3, "ranges": 3}
 _LEAST_SHARE = 0.005  # of the events or of their time; libraries open many streams that they hardly use
 _SAMPLE = 20_000
-_CHUNK = 1 << 18  # rows at a time, so that the temporary arrays stay in the processor's cache
 
 
 def deal(source: Source, kept: Ints) -> tuple[list[str], Ints]:
@@ -43,14 +43,13 @@ def overview(source: Source, lane: Ints, lanes: int, start_ns: int, bin_ns: int)
     colours, colour_of_name = np.unique(source.colour, return_inverse=True)
     shape = (lanes, len(colours), BINS + 1)
     size, limit = int(np.prod(shape)), BINS * bin_ns
-    time, running = np.zeros(size), np.zeros(size, np.int64)
-    for at in range(0, len(lane), _CHUNK):
-        rows = slice(at, at + _CHUNK)
+    time, running = np.zeros(size, np.int64), np.zeros(size, np.int64)
+    for rows in blocks(len(lane)):
         start, end = (np.clip(times[rows] - start_ns, 0, limit) for times in (source.start, source.end))
         first = start // bin_ns
         edge = (first + 1) * bin_ns
         row = (lane[rows].astype(np.int64) * len(colours) + colour_of_name.take(source.name[rows])) * (BINS + 1)
-        time += np.bincount(row + first, np.minimum(end, edge) - start, size)
+        np.add.at(time, row + first, np.minimum(end, edge) - start)
         # An event that runs on has a remainder in its last bin, and fills the bins between.
         long = np.flatnonzero(end > edge)
         last, remainder = np.divmod(end[long], bin_ns)
