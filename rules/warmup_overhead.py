@@ -46,8 +46,9 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     idle = (buckets.LOADING,) if looping else (buckets.LOADING, buckets.OTHER_CALLS)
     tuned, loaded = scope.share(tuning), scope.bucket_share(*idle)
     share = tuned + loaded
-    low = Fix(ops=_LEAST_OF_TUNING * tuning, host=dict.fromkeys(idle, _LEAST_OF_LOADING))
-    high = Fix(ops=1.0 * tuning, launches=1.0 * tuning, host=dict.fromkeys(idle, 1.0), releases=Wait.ALLOCATION)
+    gone = tuning.astype(np.float32)
+    low = Fix(ops=_LEAST_OF_TUNING * gone, host=dict.fromkeys(idle, _LEAST_OF_LOADING))
+    high = Fix(ops=gone, launches=gone, host=dict.fromkeys(idle, 1.0), releases=Wait.ALLOCATION)
     evidence = {"Autotuning kernels": f"{percent(tuned)} of {scope.unit}"} if tuned else {}
     evidence |= {"Idle while loading": f"{percent(loaded)} of {scope.unit}"} if loaded else {}
     example = scope.stretch.gaps_of(*idle).typical() if device else None

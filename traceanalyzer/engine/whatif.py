@@ -13,7 +13,7 @@ from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.names import MATRIX_CATEGORIES
 from traceanalyzer.trace import Kind
-from traceanalyzer.trace.tables import Floats, Mask
+from traceanalyzer.trace.tables import Floats, Mask, among
 
 FASTER_GPU = "faster-gpu"
 PERFECT_INPUT = "perfect-input"
@@ -61,7 +61,7 @@ def _faster_gpu(scope: Scope) -> Saving:
     compute = (buckets.is_compute(bucket) & ~scope.parked).astype(np.float32)
     # At best the GPU's own copies speed up too, and so may a collective, if it is waiting for a rank that is not seen.
     faster = ("dtod", "memset") if scope.knows_waiting else ("dtod", "memset", buckets.COMMUNICATION)
-    maybe = np.isin(bucket, [buckets.BUSY.index(name) for name in faster])
+    maybe = among(bucket, [buckets.BUSY.index(name) for name in faster])
     return scope.saving(*faster_kernels(scope, compute, maybe, _TWICE)).at_most(1 / _TWICE)
 
 

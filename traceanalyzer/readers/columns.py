@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from traceanalyzer.threads import blocks, each
 from traceanalyzer.trace.launch_shapes import LaunchShape, renumbered
 from traceanalyzer.trace.ordering import by_owner
-from traceanalyzer.trace.tables import Ints, Table
+from traceanalyzer.trace.tables import Ints, Table, narrowest
 
 T = TypeVar("T", bound=Table)
 Chunk = Mapping[str, Any]
@@ -43,8 +44,9 @@ class Collector(Generic[T]):
             if not isinstance(column, np.ndarray):
                 if first == column and key not in ("name", "start", "end") and (values == first).all():
                     continue
-                self._columns[key] = np.empty(self._capacity, declared.dtype)
-                self._columns[key][:begin] = np.asarray(column)
+                self._allocate(key, narrowest(np.append(values, column)) if declared.is_id else declared.dtype)
+            elif declared.is_id and not np.can_cast(narrowest(values), column.dtype):
+                self._allocate(key, narrowest(values))
             self._columns[key][begin:end] = values
         self._length = end
 
@@ -52,8 +54,13 @@ class Collector(Generic[T]):
         self._capacity = capacity
         for key, column in self._columns.items():
             if isinstance(column, np.ndarray):
-                self._columns[key] = np.empty(capacity, column.dtype)
-                self._columns[key][: self._length] = column[: self._length]
+                self._allocate(key, column.dtype)
+
+    def _allocate(self, key: str, dtype: DTypeLike) -> None:
+        """Give a column a new array of the whole capacity, with the rows that it has so far."""
+        before = np.asarray(self._columns[key])
+        self._columns[key] = np.empty(self._capacity, dtype)
+        self._columns[key][: self._length] = before[: self._length] if before.ndim else before
 
     def finish(self, lookup: Lookup, sort_names: bool = False) -> T:
         """The table, with only the names in use and equal names merged. They are in order of id, unless sorted."""

@@ -9,7 +9,7 @@ import numpy as np
 from traceanalyzer.readers.sqlite import NULL, Raw
 from traceanalyzer.trace.distinct import distinct_rows
 from traceanalyzer.trace.launch_shapes import LaunchShape, indexed_columns
-from traceanalyzer.trace.tables import OP_NAMES, PROFILER_PAUSE, UNKNOWN, Calls, Ints, Kind, Mask, Memory
+from traceanalyzer.trace.tables import OP_NAMES, PROFILER_PAUSE, UNKNOWN, Calls, Ints, Kind, Mask, Memory, narrowest
 
 Convert = Callable[[Raw], dict[str, Ints]]
 
@@ -151,7 +151,7 @@ def copy_columns(raw: Raw, pageable: int, pinned: int) -> dict[str, Ints]:
 
 def call_key(process: Ints, correlation_id: Ints) -> Ints:
     """Correlation ids are unique only within a process."""
-    return (process.astype(np.int64) << 32) | (correlation_id & 0xFFFF_FFFF)
+    return (process.astype(np.int64) << 32) | (correlation_id.astype(np.int64) & 0xFFFF_FFFF)
 
 
 def with_overhead_threads(calls: Calls) -> Calls:
@@ -177,6 +177,6 @@ def with_sync_streams(calls: Calls, keys: Ints, streams: Ints) -> Calls:
     wanted = call_key(calls.process[rows], calls.correlation[rows])
     order = np.argsort(keys)
     nearest = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-    column = np.full(len(calls), UNKNOWN, np.int32)
+    column = np.full(len(calls), UNKNOWN, narrowest(streams))
     column[rows] = np.where(keys[nearest] == wanted, streams[nearest], UNKNOWN)
     return calls.with_columns(stream=column)

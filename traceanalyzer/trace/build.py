@@ -119,8 +119,9 @@ def _launches(ops: Ops, calls: Calls, role: Ints) -> Ints:
     def join(group: tuple[int, slice]) -> None:  # a correlation id is unique only within its process
         process, own = group
         part = calls_of.get(process, slice(0, 0))
-        if len(rows := part.start + np.flatnonzero(usable[part])):
-            launch[own] = _first_with(calls.correlation[rows], rows, ops.correlation[own])
+        rows = np.arange(part.start, part.stop, dtype=np.int32)[usable[part]]
+        if len(rows):
+            launch[own] = _first_with(calls.correlation[part][usable[part]], rows, ops.correlation[own])
 
     each(join, runs(ops.process), len(ops))
     launch[ops.kind == Kind.MIGRATION] = UNKNOWN
@@ -132,11 +133,14 @@ def _first_with(ids: Ints, rows: Ints, wanted: Ints) -> Ints:
     low, high = int(ids.min()), int(ids.max())
     if high - low < _SPARSE_IDS * len(ids):
         row_of = np.full(high - low + 3, UNKNOWN, np.int32)  # a cell at either end takes the ids beyond
-        row_of[ids[::-1] - (low - 1)] = rows[::-1]
-        return row_of[np.clip(wanted, low - 1, high + 1) - (low - 1)]
+        before_low = np.int64(low - 1)  # typed, so that narrow ids are widened
+        row_of[ids[::-1] - before_low] = rows[::-1]
+        return row_of.take(wanted - before_low, mode="clip")
     if not is_sorted(ids):
         order = np.argsort(ids, kind="stable")
         ids, rows = ids[order], rows[order]
+        del order
+    ids = ids.astype(np.promote_types(ids.dtype, wanted.dtype), copy=False)  # once, and not in every search
 
     def search(block: slice) -> Ints:
         at = np.minimum(np.searchsorted(ids, wanted[block]), len(ids) - 1)

@@ -8,8 +8,8 @@ import numpy as np
 
 from traceanalyzer import units
 from traceanalyzer.audience import record_command
-from traceanalyzer.threads import each, meanwhile
-from traceanalyzer.trace.intervals import Intervals
+from traceanalyzer.threads import blocks, each, meanwhile
+from traceanalyzer.trace.intervals import Intervals, is_sorted
 from traceanalyzer.trace.model import Faults, Notice
 from traceanalyzer.trace.ordering import runs
 from traceanalyzer.trace.roles import Role
@@ -36,9 +36,9 @@ def examine(ops: Ops, calls: Calls, role: Ints, dropped: Ints, resolution_ns: in
 
     def of_process(group: tuple[int, slice]) -> tuple[int, Ints, Ints]:
         process, part = group
-        own, rows = ops.take(ops_of.get(process, slice(0))), np.arange(part.start, part.stop)
-        error = _clock_error(own, calls, rows, role[part], _SKEW_TOLERANCE_NS + resolution_ns)
-        return process, error, _lost_launches(own, calls, rows, role[part], answered[part], int(error.max(initial=0)))
+        own = ops.take(ops_of.get(process, slice(0)))
+        error = _clock_error(own, calls, part, role[part], _SKEW_TOLERANCE_NS + resolution_ns)
+        return process, error, _lost_launches(own, calls, part, role[part], answered[part], int(error.max(initial=0)))
 
     with meanwhile(partial(_long_rows, ops), len(ops)) as find_long_rows:
         found, long_rows = each(of_process, runs(calls.process), len(calls)), find_long_rows()
@@ -73,27 +73,38 @@ def repaired(ops: Ops, faults: Faults) -> Ops:
     return ops.take(np.delete(np.arange(len(ops)), faults.misplaced)) if len(faults.misplaced) else ops
 
 
-def _clock_error(ops: Ops, calls: Calls, rows: Ints, role: Ints, tolerance_ns: int) -> Ints:
-    """By how much one process's events break causality, or nothing if too few do."""
-    joined = np.flatnonzero(ops.launch != UNKNOWN)
-    issued = calls.start[ops.launch[joined]]
-    early = issued - ops.start[joined]
-    early = early[early > tolerance_ns]
-    if len(early) > 0.01 * len(issued) and len(early) >= min(3, len(issued)):
+def _clock_error(ops: Ops, calls: Calls, rows: slice, role: Ints, tolerance_ns: int) -> Ints:
+    """By how much one process's events break causality, or nothing if too few do. Its calls are these `rows`."""
+    joined = ops.launch != UNKNOWN
+    early = calls.start[ops.launch]
+    early -= ops.start
+    early = early[joined & (early > tolerance_ns)]
+    launched = np.count_nonzero(joined)
+    if len(early) > 0.01 * launched and len(early) >= min(3, launched):
         return early
     # The other direction: work that is still running after the sync that waited for it has returned.
     late = [np.zeros(0, np.int64)]
-    syncs = rows[(role == Role.SYNC) | (role == Role.DEVICE_SYNC)]
-    syncs = syncs[(calls.stream[syncs] != UNKNOWN) | (role[np.searchsorted(rows, syncs)] == Role.DEVICE_SYNC)]
-    if len(syncs) >= 3 and len(joined) and ops.device.min() == ops.device.max():
-        by_stream = dict(groups(ops.stream[joined]))
-        for stream, part in groups(calls.stream[syncs]):
-            if len(own := np.arange(len(joined)) if stream == UNKNOWN else by_stream.get(stream, late[0])):
-                own = own[np.argsort(issued[own], kind="stable")]
-                before = np.searchsorted(issued[own], calls.start[syncs[part]]) - 1
-                late.append((ops.end[joined[own[before]]] - calls.end[syncs[part]])[before >= 0])
+    of_stream = (role == Role.SYNC) & (calls.stream[rows] != UNKNOWN)
+    syncs = rows.start + np.flatnonzero(of_stream | (role == Role.DEVICE_SYNC))
+    if len(syncs) >= 3 and launched and ops.device.min() == ops.device.max():
+        syncs_of = {stream: syncs[part] for stream, part in groups(calls.stream[syncs])}
+        if UNKNOWN in syncs_of:
+            late.append(_still_running_ns(ops, calls, np.flatnonzero(joined), syncs_of.pop(UNKNOWN)))
+        for stream, own in groups(ops.stream) if syncs_of else ():
+            if stream in syncs_of:
+                late.append(_still_running_ns(ops, calls, own[joined[own]], syncs_of[stream]))
     overdue = (waited := np.concatenate(late))[waited > tolerance_ns]
     return overdue if len(overdue) > max(2, 0.5 * len(waited)) else overdue[:0]
+
+
+def _still_running_ns(ops: Ops, calls: Calls, own: Ints, syncs: Ints) -> Ints:
+    """For each sync, how long after its return the last of the operations `own` that was launched before it ends."""
+    issued = calls.start[ops.launch[own]]
+    if not is_sorted(issued):
+        own = own[np.argsort(issued, kind="stable")]
+        issued.sort(kind="stable")
+    before = np.searchsorted(issued, calls.start[syncs]) - 1
+    return np.asarray(ops.end[own[before[before >= 0]]] - calls.end[syncs[before >= 0]])
 
 
 def _lost_copies(calls: Calls, role: Ints, answered: Mask) -> Ints:
@@ -105,19 +116,20 @@ def _lost_copies(calls: Calls, role: Ints, answered: Mask) -> Ints:
     return np.flatnonzero(missing)
 
 
-def _lost_launches(ops: Ops, calls: Calls, rows: Ints, role: Ints, answered: Mask, skew_ns: int) -> Ints:
+def _lost_launches(ops: Ops, calls: Calls, rows: slice, role: Ints, answered: Mask, skew_ns: int) -> Ints:
     """One process's launches that should have a GPU record and have none."""
     launching = (role <= Role.GRAPH_LAUNCH) & (calls.correlation[rows] != UNKNOWN)
     missing = launching & ~answered
     graphs = role == Role.GRAPH_LAUNCH
     if not _are_many(missing, launching, graphs):  # what follows only makes them fewer
-        return rows[:0]
+        return np.zeros(0, np.int64)
     start, end = calls.start[rows], calls.end[rows]
     # A runtime call and the driver call inside it are one launch, whichever of them the kernel names.
     recorded = Intervals.union(start[launching & answered], end[launching & answered])
-    suspects = np.flatnonzero(missing)
-    nested = np.maximum(end[suspects] - start[suspects], 1) <= 8 * recorded.overlap(start[suspects], end[suspects])
-    missing[suspects[nested]] = False
+    for block in blocks(len(missing)):
+        suspects = block.start + np.flatnonzero(missing[block])
+        inside_ns = recorded.overlap(start[suspects], end[suspects])
+        missing[suspects] = np.maximum(end[suspects] - start[suspects], 1) > 8 * inside_ns
     missing &= ~(_captured(role, answered) & (role == Role.LAUNCH))
     if len(joined := np.flatnonzero(ops.launch != UNKNOWN)):
         # At either edge of a capture window some launches were queued and their work fell outside it. The busiest
@@ -131,7 +143,7 @@ def _lost_launches(ops: Ops, calls: Calls, rows: Ints, role: Ints, answered: Mas
         for edge in (leading, trailing):
             if edge.sum() <= _PENDING_LAUNCHES:
                 missing &= ~edge
-    return rows[missing] if _are_many(missing, launching, graphs) else rows[:0]
+    return rows.start + np.flatnonzero(missing & _are_many(missing, launching, graphs))
 
 
 def _skipped_ids(calls: Calls, process: int) -> int:
@@ -198,11 +210,13 @@ def _long_rows(ops: Ops) -> tuple[Mask, Ints, Ints]:
 
 def _streams(ops: Ops, wanted: Mask) -> Iterator[Ints]:
     """The rows of each stream that has a wanted one."""
-    for _, on_stream in groups(ops.stream) if wanted.any() else ():
-        if wanted[on_stream].any():
-            for _, of_process in groups(ops.process[on_stream]):
-                rows = on_stream[of_process]
-                yield from (rows[part] for _, part in groups(ops.device[rows]))
+    for _, of_process in runs(ops.process):
+        for _, part in runs(ops.device[of_process]):
+            own = slice(of_process.start + part.start, of_process.start + part.stop)
+            for _, rows in groups(ops.stream[own]) if wanted[own].any() else ():
+                rows += own.start
+                if wanted[rows].any():
+                    yield rows
 
 
 def _skew_notice(count: int, worst_ns: int) -> Notice:

@@ -88,5 +88,5 @@ def _moved(table: T, shift_ns: int, first_id: int) -> T:
     """Later by so much, and with correlation ids that no earlier capture has."""
     columns = {"start": table.start + shift_ns, "end": table.end + shift_ns}
     if (ids := table.columns().get("correlation")) is not None:
-        columns["correlation"] = np.where(ids == UNKNOWN, UNKNOWN, ids + first_id)
+        columns["correlation"] = np.where(ids == UNKNOWN, UNKNOWN, ids.astype(np.int64) + first_id)
     return table.with_columns(**columns)

@@ -95,6 +95,11 @@ def among(values: Ints, few: ArrayLike) -> Mask:
     return np.isin(values, few, kind="sort")
 
 
+def narrowest(values: Ints) -> np.dtype[Any]:
+    """Return the smallest signed type that holds these integers."""
+    return np.min_scalar_type(min(int(values.min(initial=0)), -1 - int(values.max(initial=0))))
+
+
 def sum_by(keys: Ints, values: Ints | Floats | Mask, count: int) -> Floats:
     """Return the sum of the values for each key below `count`. Exact for integer sums under 2**53 (104 days).
 
@@ -111,13 +116,19 @@ class Column:
     default: float  # where a reader gives none
     enum: type[IntEnum] | None  # exported as its members' names
     row_of: str | None  # the table whose row numbers it holds
+    is_id: bool  # it is compared and never computed with, so it may be held in a narrower type than it is exported in
 
 
 def stored_as(
-    dtype: type, default: float = UNKNOWN, *, enum: type[IntEnum] | None = None, row_of: str | None = None
+    dtype: type,
+    default: float = UNKNOWN,
+    *,
+    enum: type[IntEnum] | None = None,
+    row_of: str | None = None,
+    is_id: bool = False,
 ) -> Any:
     """Declares a field of a table as a column. In a column of floats, unknown is NaN: give that as `default`."""
-    return field(metadata={"column": Column(dtype, default, enum, row_of)})
+    return field(metadata={"column": Column(dtype, default, enum, row_of, is_id)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +167,8 @@ class Table:
             values: Ints = np.asarray(columns.get(column, declared.default))
             if values.ndim and is_constant(values):
                 values = values[0]
-            values = values.astype(declared.dtype, copy=False)
+            if not (declared.is_id and values.dtype.kind == "i" and np.can_cast(values.dtype, declared.dtype)):
+                values = values.astype(declared.dtype, copy=False)
             built[column] = values if values.shape == (length,) else np.broadcast_to(values, length)
         return cls(names, **built, **indexed)
 
@@ -211,8 +223,8 @@ class Table:
     def sum_by_name(self, values: Ints | Floats, where: Mask | None = None) -> Floats:
         """The sum of `values` for each entry of `names`. Exact for integer sums under 2**53 (104 days)."""
         if where is not None:
-            parts = ((self.name[block][where[block]], values[block][where[block]]) for block in blocks(len(self)))
-            return np.asarray(sum(np.bincount(*part, len(self.names)) for part in parts))
+            chosen = (block.start + np.flatnonzero(where[block]) for block in blocks(len(self)))
+            return np.asarray(sum(np.bincount(self.name[rows], values[rows], len(self.names)) for rows in chosen))
         if is_constant(values):
             return self._rows_by_name * float(values[0])
         return sum_by(self.name, values, len(self.names))
@@ -235,7 +247,7 @@ class Table:
         for key, declared in self.schema().items():
             if key in ("name", "start", "end"):
                 continue
-            values = getattr(self, key)
+            values = getattr(self, key).astype(declared.dtype, copy=False)
             unknown = np.isnan(values) if values.dtype.kind == "f" else values == UNKNOWN
             arrays[key] = arrow.array(values, unknown)
             if declared.enum:
@@ -256,7 +268,7 @@ class Ops(Table):
     kind: Ints = stored_as(np.int8, Kind.KERNEL, enum=Kind)
     device: Ints = stored_as(np.int16, 0)
     stream: Ints = stored_as(np.int32)
-    correlation: Ints = stored_as(np.int64)  # ties the operation to its API call, within one process
+    correlation: Ints = stored_as(np.int64, is_id=True)  # ties the operation to its API call, within one process
     launch: Ints = stored_as(np.int32, row_of="calls")  # that call; filled in by trace.build
     bytes: Ints = stored_as(np.int64)  # of a copy or memset; in a summary, the total
     memory: Ints = stored_as(np.int8, enum=Memory)
@@ -264,7 +276,7 @@ class Ops(Table):
     threads: Ints = stored_as(np.int16)  # threads in a block
     min_ns: Ints = stored_as(np.int64)  # a summary's shortest and longest event
     max_ns: Ints = stored_as(np.int64)
-    launch_shape: Ints = stored_as(np.int32)  # index into launch_shapes; readers get both from `launch_columns`
+    launch_shape: Ints = stored_as(np.int32, is_id=True)  # index into launch_shapes; both come from `launch_columns`
     launch_shapes: Sequence[LaunchShape] = ()
 
     TIE_BREAKERS = ("stream", "device", "correlation")
@@ -308,8 +320,8 @@ class Calls(Table):
     """CUDA runtime and driver calls on the host, and the profiler's own pauses (named by `PROFILER_PAUSE`)."""
 
     thread: Ints = stored_as(np.int32, 0)
-    correlation: Ints = stored_as(np.int64)
-    stream: Ints = stored_as(np.int32)  # the stream that a sync waits for
+    correlation: Ints = stored_as(np.int64, is_id=True)
+    stream: Ints = stored_as(np.int32, is_id=True)  # the stream that a sync waits for
 
     TIE_BREAKERS = ("thread", "correlation")
 

@@ -18,7 +18,7 @@ from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.measure.timeline.runtime import Runtime
 from traceanalyzer.measure.timeline.steps import Steps
-from traceanalyzer.trace import Kind
+from traceanalyzer.trace import UNKNOWN, Kind
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import Role, is_bookkeeping, issues_work
 from traceanalyzer.trace.tables import Mask
@@ -87,16 +87,18 @@ class Host:
     def _lazy_loads(self) -> Mask:
         """Return the first launches that load their kernel's module, which older profilers do not record separately."""
         lane = self.lane
-        first_launch = np.full(len(lane.ops.names), -1)
+        first_launch = np.full(len(lane.ops.names), UNKNOWN, np.int32)
         first_launch[lane.ops.name[::-1]] = lane.ops.launch[::-1]
-        is_first = np.zeros(len(lane.calls) + 1, bool)  # the spare entry takes the unknown launches
-        is_first[first_launch[lane.catalog.kind == Kind.KERNEL]] = True
-        return is_first[:-1] & (lane.calls.duration > _LAZY_LOAD_NS)
+        rows = first_launch[(lane.catalog.kind == Kind.KERNEL) & (first_launch != UNKNOWN)]
+        loads = np.zeros(len(lane.calls), bool)
+        loads[rows] = lane.calls.end[rows] - lane.calls.start[rows] > _LAZY_LOAD_NS
+        return loads
 
     def _stalls(self) -> Intervals:
         """Find the long pauses outside CUDA, between two calls that issue work."""
-        issuing = self._during(issues_work(self.lane.role))
-        pauses = Intervals(issuing.end[:-1], issuing.start[1:])
-        pauses = pauses.take(pauses.length >= self.stall_ns)
+        calls = self.lane.calls
+        issuing = issues_work(self.lane.role) & self.lane.foreground_calls & (calls.end > calls.start)
+        returned, resumed = np.maximum.accumulate(calls.end[issuing])[:-1], calls.start[issuing][1:]
+        pauses = Intervals(returned, resumed).take(np.flatnonzero(resumed - returned >= self.stall_ns))
         outside_cuda_ns = pauses.length - self._taken.overlap(pauses.start, pauses.end)
         return pauses.take(outside_cuda_ns >= self.stall_ns)

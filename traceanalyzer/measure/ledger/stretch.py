@@ -17,7 +17,7 @@ from traceanalyzer.trace import Calls, Kind
 from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import Role
-from traceanalyzer.trace.tables import Ints, Mask
+from traceanalyzer.trace.tables import Ints, Mask, among
 
 _MOSTLY_LAUNCHED = 0.9  # the share of operations with a launch call below which the capture's health check warns too
 _NOTICEABLY_UNEXPLAINED = 0.02  # of a step: less than the smallest saving that is reported
@@ -52,7 +52,7 @@ class Stretch:
 
     def gaps_of(self, *causes: str) -> Intervals:
         """Return the idle gaps whose largest part is one of these idle buckets."""
-        chosen = np.isin(self.gaps.cause, [buckets.IDLE.index(cause) for cause in causes])
+        chosen = among(self.gaps.cause, [buckets.IDLE.index(cause) for cause in causes])
         return Intervals(self.gaps.start[chosen], self.gaps.end[chosen])
 
     @cached_property
@@ -73,7 +73,9 @@ class Stretch:
     @cached_property
     def node_gap_share(self) -> float:
         """The part of the step in gaps between the nodes of a CUDA graph, which only fewer nodes could close."""
-        return float(self.gaps.node_ns.sum()) / self.steps.count / max(self.steps.mean_ns, 1)
+        return (
+            float(self.gaps.take(self.gaps.between_nodes).node_ns.sum()) / self.steps.count / max(self.steps.mean_ns, 1)
+        )
 
     def late_steps(self, bucket: str) -> int:
         """Count the steps that lose real time to an idle bucket, compared with those that lose the most."""

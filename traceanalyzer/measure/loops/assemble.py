@@ -56,6 +56,7 @@ def find_phases(lane: Lane, whole: Lane, selection: Selection) -> list[Phase]:
     opening.mark_start_up(slots)
     if nodes and not nodes[0].stated:
         opening.mark_first_prefill(whole, vocabulary.signs, slots, parts)
+    vocabulary.free_memory()
     _carve_pauses(whole, markers, slots, parts)
     slots.tidy(whole)
     warmup.set_apart(whole, slots, [part.kind for part in parts])

@@ -11,6 +11,7 @@ from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.names import marks
 from traceanalyzer.names.forms import forms_of
 from traceanalyzer.names.ranges import READ_LENGTH, family, names_a_step
+from traceanalyzer.trace.intervals import is_sorted
 from traceanalyzer.trace.tables import Ints, Mask, among
 
 PROFILER_STEP = "ProfilerStep##"  # the family of the ranges that PyTorch's profiler makes
@@ -53,8 +54,10 @@ class Markers:
         """The main stream's operations in order of issue, followed by the lane's end, and when each was issued."""
         rows = np.flatnonzero(self.lane.on_main_stream & self.lane.launched)
         times = self.lane.calls.start[self.lane.ops.launch[rows]]
-        order = np.argsort(times, kind="stable")
-        return np.append(rows[order], len(self.lane.ops)), times[order]
+        if not is_sorted(times):
+            rows = rows[np.argsort(times, kind="stable")]
+            times.sort(kind="stable")
+        return np.append(rows, len(self.lane.ops)), times
 
     def longest(self, named: bool) -> Iterator[str]:
         """Return the families with the most time, of those that are (or are not) named like a step."""

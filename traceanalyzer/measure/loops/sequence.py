@@ -58,6 +58,11 @@ class Vocabulary:
         """Return the row of the first kernel at or after each row. After the last kernel, that is the lane's end."""
         return self._kernel_rows[np.searchsorted(self._kernel_rows, rows)]
 
+    def free_memory(self) -> None:
+        """Drop what is as long as the lane, since phases keep their vocabulary. It is computed again if needed."""
+        vars(self).pop("_kernel_rows", None)
+        self.signs.free_memory()
+
     @cached_property
     def _kernel_rows(self) -> Ints:
         return np.append(np.flatnonzero(self.is_kernel.take(self.lane.ops.name)), len(self.lane.ops))

@@ -50,6 +50,9 @@ class Signs:
             self._rows[sign] = self._awaited() if sign is Sign.WAIT else np.flatnonzero(self._give(sign))
         return self._rows[sign]
 
+    def free_memory(self) -> None:
+        self._rows.clear()
+
     def count(self, sign: Sign, first_rows: Ints, stop_rows: Ints) -> Ints:
         """Count the operations that give the sign, from each first row up to its stop row."""
         rows = self.rows(sign)

@@ -107,8 +107,11 @@ class TimelineGains:
     @cached_property
     def _gap_before_ns(self) -> Floats:
         """For each operation, the idle time before it that a cheaper launch would remove."""
-        gaps = self._stretch.gaps
-        return np.bincount(gaps.next_op, gaps.launch_ns + gaps.node_ns, len(self._lane.ops)).astype(np.float32)
+        gaps, gap_ns = self._stretch.gaps, np.zeros(len(self._lane.ops), np.int64)
+        np.add.at(gap_ns, gaps.next_op, gaps.launch_ns)
+        between = np.flatnonzero(gaps.between_nodes)
+        np.add.at(gap_ns, gaps.next_op[between], gaps.end[between] - gaps.start[between])
+        return gap_ns.astype(np.float32)
 
     def _exposed_gain_ns(self, fix: Fix, caution: float) -> float:
         """Sum the ledger's time of all that the fix removes, as if no other limit came next."""

@@ -13,7 +13,7 @@ from traceanalyzer.measure.replay.fix import Fix
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.names.ranges import names_a_step
 from traceanalyzer.trace import UNKNOWN
-from traceanalyzer.trace.tables import Floats, Ints, Mask
+from traceanalyzer.trace.tables import Floats, Ints, Mask, among
 
 # These are judgements of what tells a reader where to look.
 _LEAST_SHARE = 0.2  # of the finding
@@ -63,7 +63,7 @@ class Places:
         """Find where the time is that a fix removes: its idle time, or else its operations."""
         gaps = self._times.stretch.gaps
         if causes := [buckets.IDLE.index(bucket) for bucket in fix.host if bucket in buckets.IDLE]:
-            return self._of_gaps(gaps.take(np.isin(gaps.cause, causes)))
+            return self._of_gaps(gaps.take(among(gaps.cause, causes)))
         return self.of_ops(self._times.stretch.ops & (np.maximum(fix.ops, fix.launches) > 0))
 
     def _of_gaps(self, gaps: Gaps) -> tuple[Place, ...]:
