@@ -48,14 +48,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     fusible &= ~in_unfused_optimizer(scope)
     if attention := find_unfused_attention(scope):
         fusible &= ~attention.between
-    rows = np.flatnonzero(scope.lane.on_main_stream & (ops.kind != Kind.MEMSET) & scope.steady)
-    member = fusible[rows]
-    # No chain runs across the start of a step.
-    continues = np.append(False, member[:-1]) & ~np.isin(rows, scope.steps.rows)
-    chain = np.cumsum(member & ~continues)[member] - 1
-    rows, length = rows[member], np.bincount(chain)[chain]
-    long_enough = length >= max(2, thresholds["min_length"])
-    rows, chain, length = rows[long_enough], chain[long_enough], length[long_enough]
+    rows, chain, length = _chains(scope, fusible, max(2, thresholds["min_length"]))
     chained = np.zeros(len(ops), bool)
     chained[rows] = True
     share = scope.share(chained)
@@ -86,6 +79,19 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         expected=Fix(ops=_INTERMEDIATE * removed, launches=_INTERMEDIATE * launches),
         doubt="The trace does not show which of these kernels feed each other.",
     )
+
+
+def _chains(scope: Scope, fusible: np.ndarray, min_length: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Find the long runs of fusible kernels. Returns their rows, and for each row its chain's number and length."""
+    on_main = scope.lane.on_main_stream & (scope.ops.kind != Kind.MEMSET) & scope.steady
+    starts_step = np.zeros(len(on_main), bool)
+    starts_step[scope.steps.rows] = True
+    member = fusible[on_main]
+    continues = np.append(False, member[:-1]) & ~starts_step[on_main]  # no chain runs across the start of a step
+    lengths = np.diff(np.flatnonzero(~continues[member]), append=np.count_nonzero(member))
+    long = lengths >= min_length
+    rows = np.flatnonzero(fusible & on_main)[np.repeat(long, lengths)]
+    return rows, np.repeat(np.flatnonzero(long), lengths[long]), np.repeat(lengths[long], lengths[long])
 
 
 def _costliest(scope: Scope, rows: np.ndarray, chain: np.ndarray) -> tuple[np.ndarray, int]:

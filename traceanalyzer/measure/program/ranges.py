@@ -127,7 +127,7 @@ def _launched_inside(lane: Lane, label_of_name: Ints, labels: int) -> Floats:
     time = np.zeros(labels)
     for threads in (lane.foreground, *background[:, None]):
         own = launching & among(calls.thread, threads)
-        issued, before = calls.start[own], prefix_sums(launched_ns[:-1][own])
+        before, issued = prefix_sums(launched_ns[:-1][own]), calls.start[own]
         counted = np.zeros(labels, np.int64)  # by label, the launches up to which its ranges have reached
         for block in blocks(len(ranges)):
             mine = block.start + np.flatnonzero(among(ranges.thread[block], threads))
