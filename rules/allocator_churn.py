@@ -19,6 +19,7 @@ from traceanalyzer.rulekit import (
     Wait,
     amounts,
     buckets,
+    distinct,
     duration,
     for_framework,
     marks,
@@ -80,7 +81,7 @@ def _frees_all_through(scope: Scope) -> bool:
     calls, lane = scope.stretch.allocation_calls, scope.lane
     frees = calls.start[marks.found_in(calls.names, marks.of_function("blocking_free"))[calls.name]]
     launches = np.sort(lane.calls.start[lane.ops.launch[lane.launched & scope.steady]])
-    return len(np.unique(np.searchsorted(launches, frees))) >= _SCATTERED_FREES * scope.step_count
+    return len(distinct(np.searchsorted(launches, frees))) >= _SCATTERED_FREES * scope.step_count
 
 
 def _advice(scope: Scope) -> Advice:

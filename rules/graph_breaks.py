@@ -21,6 +21,7 @@ from traceanalyzer.rulekit import (
     Scope,
     Skipped,
     Thresholds,
+    distinct,
     marked,
     marks,
     missing,
@@ -117,6 +118,6 @@ def _in_summary(scope: Scope) -> Outcome:
 def _next_launches(scope: Scope, moments: np.ndarray) -> Mask:
     """Find the first operation that is launched after each of these moments."""
     lane = scope.lane
-    launches = np.unique(lane.ops.launch[lane.foreground_ops])
+    launches = distinct(lane.ops.launch[lane.foreground_ops])
     following = lane.calls.start[launches].searchsorted(moments)
     return np.isin(lane.ops.launch, launches[following[following < len(launches)]])

@@ -72,13 +72,14 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     # At least: overlap hides a part, though never more than there is compute. At most: the copies are not made at all.
     least = _LEAST_HIDDEN if scope.device else _LEAST_IN_SUMMARY
     pinned_ns = copies.time_ns * (1 - _PINNING_GAIN * (copies.pageable or 0))
+    gone = uploads.astype(np.float32)
     return Problem(
         summary,
         share,
-        Fix(ops=least * uploads, floor_ns=pinned_ns),
+        Fix(ops=least * gone, floor_ns=pinned_ns),
         Fix(
-            ops=1.0 * uploads,
-            launches=1.0 * uploads,
+            ops=gone,
+            launches=gone,
             host={buckets.STAGING: 1.0} if copies.pageable else {},
             releases=Wait.UPLOAD,
         ),

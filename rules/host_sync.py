@@ -22,6 +22,7 @@ from traceanalyzer.rulekit import (
     Thresholds,
     Wait,
     buckets,
+    distinct,
     for_framework,
     marks,
     measure_syncs,
@@ -130,7 +131,7 @@ def _advice(scope: Scope) -> Advice:
     between_streams = (
         f"Order streams with {scope.stack.tools.runtime.lower()}StreamWaitEvent, which does not block the host."
     )
-    has_streams = len(np.unique(scope.ops.stream[scope.steady])) > 1
+    has_streams = len(distinct(scope.ops.stream[scope.steady])) > 1
     in_order = "Kernels on one stream run in order without any wait between them."
     return for_framework(
         scope,

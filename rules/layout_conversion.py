@@ -61,12 +61,12 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     return Problem(
         f"Converting tensors between NCHW and NHWC takes {percent(share)} of {scope.unit}, and computes nothing.",
         share,
-        Fix(ops=_LEAST_OF_TIME * certain, launches=_LEAST_OF_LAUNCHES * certain),
-        Fix(ops=conversions + helped, launches=1.0 * conversions),
+        Fix(ops=np.float32(_LEAST_OF_TIME) * certain, launches=np.float32(_LEAST_OF_LAUNCHES) * certain),
+        Fix(ops=conversions + helped, launches=conversions.astype(np.float32)),
         [_advice(scope)],
         evidence,
         conversions,
-        expected=Fix(ops=_INNER * certain + helped / 2, launches=_INNER * certain),
+        expected=Fix(ops=_INNER * certain + helped / 2, launches=np.float32(_INNER) * certain),
     )
 
 

@@ -41,6 +41,7 @@ from traceanalyzer.names import MATRIX_CATEGORIES, KernelClass, marks, target_ar
 from traceanalyzer.names.authors import Author, author_of
 from traceanalyzer.names.occupancy import WARP, Occupancy, warps_of
 from traceanalyzer.trace import UNKNOWN, Kind, Memory
+from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.kernel_counters import KernelCounters
 from traceanalyzer.trace.tables import Mask
@@ -95,6 +96,7 @@ __all__ = [
     "describe_block",
     "describe_collectives",
     "describe_lateness",
+    "distinct",
     "duration",
     "find_compiling",
     "find_conv_search",

@@ -168,7 +168,8 @@ class Signs:
         """Data leaves before the pause and arrives after it, and its step has another such exchange for its input."""
         ops, launches = self._lane.ops, self._launches
         down, up = (self._issued((ops.kind == kind) & (ops.bytes >= BATCH_BYTES))[0] for kind in (Kind.DTOH, Kind.HTOD))
-        exchanges = np.intersect1d(np.searchsorted(launches, down), np.searchsorted(launches, up))
+        downs, ups = (distinct(np.searchsorted(launches, times)) for times in (down, up))
+        exchanges = np.intersect1d(downs, ups, assume_unique=True)
         if not self.in_loop or len(exchanges) <= len(self._steps.label):
             return np.zeros(len(self.stalls), bool)
         # The exchange nearest to the start of each step hands over one result and brings the next input.

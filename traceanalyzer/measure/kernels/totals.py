@@ -13,6 +13,7 @@ from traceanalyzer.measure.lazy_rows import LazyRows
 from traceanalyzer.measure.timeline.catalog import Catalog
 from traceanalyzer.names import MATRIX_CATEGORIES, GpuFacts, KernelClass, short_name
 from traceanalyzer.names.gpus import facts_of
+from traceanalyzer.threads import blocks
 from traceanalyzer.trace import UNKNOWN, Kind, Memory, Ops, Trace
 from traceanalyzer.trace.intervals import with_neighbour
 from traceanalyzer.trace.tables import Floats, Ints, Table, groups
@@ -108,8 +109,9 @@ def kernel_table(trace: Trace, catalog: Catalog, copies: Sequence[CopyRow] = ())
     np.maximum.at(high, ops.name, duration if trace.is_timeline else ops.max_ns)
     stdev = np.full(len(calls), UNKNOWN)
     if trace.is_timeline:
-        offsets = duration - (total / np.maximum(calls, 1)).take(ops.name)
-        squares = ops.sum_by_name(np.square(offsets, out=offsets))
+        mean = total / np.maximum(calls, 1)
+        offsets = ((ops.name[block], duration[block] - mean.take(ops.name[block])) for block in blocks(len(ops)))
+        squares = sum(np.bincount(name, np.square(offset), len(calls)) for name, offset in offsets)
         stdev = np.sqrt(squares / np.maximum(calls - 1, 1)).round()
     codes = _by_time(ops, total, np.flatnonzero((calls > 0) & (catalog.kind == Kind.KERNEL)))
     figures = np.stack([column.astype(np.int64) for column in (calls, total, low, high, stdev)], axis=1)

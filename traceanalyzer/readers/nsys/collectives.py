@@ -98,8 +98,9 @@ def _payloads(db: Database, calls: Ranges) -> Ints:
 
 def _find(keys: Ints, wanted: Ints) -> tuple[Ints, Mask]:
     """The places among the sorted keys of those wanted values that are there, and which those are."""
-    there = np.isin(wanted, keys)
-    return np.searchsorted(keys, wanted[there]), there
+    place = np.searchsorted(keys, wanted)
+    there = np.searchsorted(keys, wanted, side="right") > place
+    return place[there], there
 
 
 def _chunk(raw: Raw) -> Ints:

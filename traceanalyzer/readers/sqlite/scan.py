@@ -23,6 +23,8 @@ R = TypeVar("R")
 
 CHUNK_ROWS = 65_536
 SMALL_ROWS = 30_000  # read in less time than pyarrow takes to import
+# A large file needs pyarrow anyway. Then only tiny tables are quicker without it.
+_LARGE_FILE_BYTES, _TINY_ROWS = 32 * 2**20, 1000
 _MANY_TEXTS, _MOST_SEEN = 500, 100_000
 _DENSE_ROW_BYTES = 16  # less than any event takes, so more rowids than this allows must have holes
 
@@ -64,7 +66,7 @@ def scan(db: Database, table: str, columns: Mapping[str, str | Text], convert: C
         f"SELECT {select} FROM [{table}] NOT INDEXED WHERE _rowid_ BETWEEN {first} AND {last} LIMIT {rows}"
         for first, last, rows in ranges
     ]
-    small = sum(rows for _, _, rows in ranges) <= SMALL_ROWS
+    small = sum(rows for _, _, rows in ranges) <= (_TINY_ROWS if db.size_bytes > _LARGE_FILE_BYTES else SMALL_ROWS)
 
     def read(sql: str) -> R:
         try:
