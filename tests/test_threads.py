@@ -4,7 +4,9 @@ import time
 import pytest
 
 from traceanalyzer import Config, analyze, threads
+from traceanalyzer.measure.loops import sequence
 from traceanalyzer.measure.scope import Scope, per_scope
+from traceanalyzer.readers import ReadOptions, load
 
 
 @pytest.fixture(autouse=True)
@@ -44,12 +46,27 @@ def test_a_feature_is_measured_once_for_each_scope(fixtures):
     assert seen == [first, second]
 
 
-def test_threads_do_not_change_a_report(fixtures, monkeypatch):
-    files = sorted(fixtures.glob("*.sqlite"))
-    alone = [analyze(file).to_dict() for file in files]
+def test_threads_and_blocks_change_neither_a_report_nor_its_page(fixtures, monkeypatch):
+    def outputs():
+        return [(result.to_dict(), result.to_html()) for result in map(analyze, sorted(fixtures.glob("*.sqlite")))]
+
+    at_once = outputs()
     monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
-    assert files
-    assert [analyze(file).to_dict() for file in files] == alone
+    monkeypatch.setattr(threads, "BLOCK_ROWS", 101)
+    monkeypatch.setattr(sequence, "BLOCK_ROWS", 101)
+    assert at_once
+    assert outputs() == at_once
+
+
+def test_only_a_long_export_runs_other_work_while_it_is_read(fixtures, monkeypatch):
+    ran_on = []
+    options = ReadOptions(while_waiting=lambda: ran_on.append(threading.current_thread()))
+    load(fixtures / "synthetic-fp16-conversions.sqlite", options)
+    assert ran_on == []
+    monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
+    load(fixtures / "synthetic-fp16-conversions.sqlite", options)
+    assert len(ran_on) == 1
+    assert ran_on[0] is not threading.current_thread()
 
 
 def test_a_users_rule_runs_on_the_callers_thread(fixtures, monkeypatch, tmp_path):

@@ -97,7 +97,7 @@ def analyze_with(source: Trace | Sequence[Trace] | Files, settings: Settings) ->
 
 
 def _import_ahead() -> None:
-    for module in ("api.result", "rulekit", "render.html"):
+    for module in ("api.result", "rulekit", "render.html", "render.terminal"):
         import_module(f"traceanalyzer.{module}")
 
 

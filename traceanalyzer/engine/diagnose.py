@@ -88,7 +88,7 @@ def _verdict(scope: Scope) -> tuple[Limit, dict[str, Saving]]:
 
 
 def diagnose(scope: Scope, config: Config, given: Input) -> Diagnosis:
-    with meanwhile(lambda: scope.range_rows, len(scope.ops)):  # every report needs them
+    with meanwhile(lambda: (scope.range_rows, scope.regions), len(scope.ops)):  # every report needs them
         return _diagnose(scope, load_rules(config), given)
 
 

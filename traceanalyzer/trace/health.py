@@ -79,7 +79,7 @@ def _clock_error(ops: Ops, calls: Calls, rows: slice, role: Ints, tolerance_ns: 
     early = calls.start[ops.launch]
     early -= ops.start
     early = early[joined & (early > tolerance_ns)]
-    launched = np.count_nonzero(joined)
+    launched = int(np.count_nonzero(joined))
     if len(early) > 0.01 * launched and len(early) >= min(3, launched):
         return early
     # The other direction: work that is still running after the sync that waited for it has returned.

@@ -8,10 +8,12 @@ from markupsafe import Markup, escape
 
 from traceanalyzer.render.html.page import render_fragment, render_page
 from traceanalyzer.render.html.sections import SECTIONS
+from traceanalyzer.threads import each
 
 if TYPE_CHECKING:
     from traceanalyzer.wording.report import Report
 
+_SECTIONS_AT_ONCE = 2  # each may hold arrays as long as the trace
 MOST_BYTES = 5_000_000
 _NOTEBOOK_ROOM = 0.25  # a notebook stores every output that it shows
 
@@ -34,7 +36,8 @@ def _fitted(result: Report, room: float) -> str:
 
 
 def _page(result: Report, room: float) -> str:
-    views = {section: view for section in SECTIONS if (view := section.view(result, room)) is not None}
+    made = each(lambda section: section.view(result, room), SECTIONS, len(result.scope.ops), _SECTIONS_AT_ONCE)
+    views = {section: view for section, view in zip(SECTIONS, made, strict=True) if view is not None}
     shown = {section.id for section in views}
     bodies = [
         Markup(render_fragment(section.template, result=result, section=section, shown=shown, **view))
