@@ -51,7 +51,7 @@ _CACHE_IS_OFF = Advice(
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     calls = scope.stretch.allocation_calls
     rate = len(calls) / scope.step_count
-    recurs = scope.stretch.steps_with(calls.start) >= max(MIN_STEPS, _MIN_SHARE_OF_STEPS * scope.step_count)
+    recurs = scope.stretch.steps_with(calls.start) >= max(MIN_STEPS, _MIN_SHARE_OF_STEPS * scope.steps.count)
     if rate < thresholds["min_calls_per_step"] or not recurs:
         return Passed(f"{plural(len(calls), 'allocation call')} in {plural(scope.step_count, 'steady step')}")
     high = Fix(host={buckets.ALLOCATING: 1.0}, releases=Wait.ALLOCATION)

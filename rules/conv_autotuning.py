@@ -54,7 +54,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if not search:
         return Passed("no convolution algorithms are benchmarked")
     idle = marked.idle_during(scope, search.instants)
-    share = scope.share(search.trials) + idle.total / scope.step_count / max(scope.step_ns, 1)
+    share = scope.share(search.trials) + (scope.stretch.mean_ns(idle) if len(idle) else 0) / max(scope.step_ns, 1)
     if share < thresholds["min_share" if search.recurs else "min_first_share"]:
         return Passed(f"the search for algorithms takes {percent(share)} of {scope.unit}")
 
@@ -70,7 +70,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     elif scope.is_loop:
         hit = scope.stretch.steps_with(scope.ops.start[search.trials])
         summary += (
-            f". The search runs in {hit} of {scope.step_count} steps, as happens when the input size keeps changing."
+            f". The search runs in {hit} of {scope.steps.count:,} steps, as happens when the input size keeps changing."
         )
     else:
         summary += ". The search keeps recurring, as happens when the input size keeps changing."

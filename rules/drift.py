@@ -106,7 +106,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
             if shares[part] >= _NOTICEABLE_PART
         }
         | {"Cost": f"{percent(lost_ns / steps.mean_ns)} of the mean step"},
-        example=steps.bounds(int(np.max(drift.slots[trend.late]))),
+        example=steps.bounds(int(steps.as_read(np.arange(len(steps.label)))[drift.slots[trend.late]].max())),
         part_of=[rule for part in shares if shares[part] >= _LARGE_PART for rule in _EXPLAINED_BY.get(part, ())],
     )
 

@@ -54,7 +54,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         if skipped := missing(scope, Need.STEPS):
             return skipped
         stalls = scope.stretch.gaps_before_batches
-        share = stalls.total / scope.step_count / scope.step_ns
+        share = scope.stretch.mean_ns(stalls) / scope.step_ns
         low = Fix(fixed_ns=_LEAST_WITHOUT_CALLS * share * scope.step_ns)
         high, expected = Fix(fixed_ns=share * scope.step_ns), None
     if share < thresholds["min_share"] or not len(stalls):
@@ -62,7 +62,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
             return missing(scope, Need.STEPS) or Passed()
         return Passed(f"the GPU waits for input for {percent(share)} of {scope.unit}")
     late = scope.stretch.late_steps(buckets.INPUT) or max(1, scope.stretch.steps_with(stalls.start))
-    count = scope.step_count
+    count = scope.steps.count
     if late == 1 and count >= noticeable.STEPS_FOR_ONE_OFF:
         return Passed("the GPU waited for input in one step only")
 

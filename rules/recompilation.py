@@ -53,7 +53,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         summary += ". This looks like each function's first compilation, which happens only once in a longer run."
     elif scope.is_loop:
         hit = scope.stretch.steps_with(idle.start)
-        summary += f" again, in {hit} of {scope.step_count} steps. Usually a shape or a Python value keeps changing."
+        summary += f" again, in {hit} of {scope.steps.count:,} steps. Usually a shape or a Python value keeps changing."
     else:
         summary += " again. Usually a shape or a Python value keeps changing."
     if not compiling.is_named:

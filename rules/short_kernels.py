@@ -88,7 +88,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     # A gap counts on either side of a short operation: the GPU ran dry after it, or had little to wait for.
     counted = (brief[gaps.next_op] | brief[gaps.next_op - 1]) & (gap_ns > 0)
     lost = gap_ns[counted]
-    share = float(lost.sum()) / scope.step_count / max(scope.step_ns, 1)
+    share = stretch.mean_of_gaps(gap_ns * counted) / max(scope.step_ns, 1)
     all_gaps = share if in_graphs else share + stretch.node_gap_share
     of_active = all_gaps / max(all_gaps + scope.share(ops.is_compute), _EPSILON)
     short &= scope.steady

@@ -101,7 +101,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         [_advice(scope, ranked[0])],
         evidence,
         severity=severity,
-        example=steps.bounds(int(np.argmax(found.time_ns * found.slow))),
+        example=steps.bounds(int(np.argmax(found.time_ns * found.slow * steps.is_read))),
         part_of=[*part_of, "drift"] if drift and drift.trend.of_means else part_of,  # stalls that grow
     )
 
@@ -113,7 +113,7 @@ def _summary(scope: Scope, found: SlowSteps) -> str:
     if count >= _STRETCH_STEPS * found.stretches:
         together = f", in {plural(found.stretches, 'stretch', 'stretches')},"
     return (
-        f"{count:,} of {scope.step_count:,} steps{together} took {duration(slow_ns)}, against the usual "
+        f"{count:,} of {scope.steps.count:,} steps{together} took {duration(slow_ns)}, against the usual "
         f"{duration(usual_ns)}. What grew most: {buckets.label(bucket)} (+{duration(extra_ns)})."
     )
 

@@ -57,7 +57,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         hit = scope.stretch.steps_with(np.append(scope.stretch.gaps_of(*idle).start, scope.ops.start[tuning]))
         if share >= thresholds["min_share"] and hit >= _MIN_RECURRENCES:
             summary = (
-                f"Autotuning or module loading comes back in {hit} of {scope.step_count} steady steps and takes "
+                f"Autotuning or module loading comes back in {hit} of {scope.steps.count:,} steady steps and takes "
                 f"{percent(share)} of each step."
             )
             return Problem(
@@ -99,7 +99,7 @@ def _set_apart(scope: Scope, tuning: np.ndarray, thresholds: Thresholds) -> Outc
     tuned_ns = int(lane.ops.duration[tuning & ~scope.steady].sum())
     loaded_ns = scope.stretch.device.ledger.totals(~steps.judged).get(buckets.LOADING, 0)
     of_span = (tuned_ns + loaded_ns) / max(lane.end_ns - lane.start_ns, 1)
-    of_busy = tuned_ns / max(lane.busy.total, 1)
+    of_busy = tuned_ns / max(scope.stretch.device.ledger.busy_ns, 1)
     if max(_SPAN_WEIGHT * of_span, of_busy) < thresholds["min_capture_share"]:
         return Passed("start-up and warm-up lie outside the steady steps")
     return Problem(

@@ -122,3 +122,10 @@ from torch.profiler import ProfilerActivity, profile
 with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as prof:
     ...  # ten or more steps, after warm-up
 {PYTORCH_SAVE_TRACE}"""
+
+
+SHORTER_CAPTURE = (
+    "Use a machine with more memory, or record a shorter time, as with `nsys profile --delay 60 --duration 30`. "
+    "A few dozen steps are enough."
+)
+"""What to do about a trace that does not fit in memory."""

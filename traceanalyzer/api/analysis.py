@@ -14,6 +14,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from traceanalyzer import readers
+from traceanalyzer.api.sampler import Sampler
 from traceanalyzer.config import Config
 from traceanalyzer.errors import InputError
 from traceanalyzer.readers.captures import latest_captures
@@ -71,7 +72,8 @@ def analyze(
     return analyze_with(source, settings)
 
 
-def analyze_with(source: Trace | Sequence[Trace] | Files, settings: Settings) -> Result:
+def analyze_with(source: Trace | Sequence[Trace] | Files, settings: Settings, sampler: Sampler | None = None) -> Result:
+    """Diagnose with these settings. With a `sampler`, a single very long file is judged from a sample of its steps."""
     given = [source] if isinstance(source, Trace | str | PathLike) else list(source)
     if not given:
         raise InputError("", "no file was given", "Name a trace.")
@@ -91,7 +93,7 @@ def analyze_with(source: Trace | Sequence[Trace] | Files, settings: Settings) ->
             from traceanalyzer.api.jobs import analyze_job
 
             return analyze_job([*traces, *inputs.units], settings, spoiled)
-        options = replace(settings.read, while_waiting=_import_ahead)
+        options = replace(settings.read, while_waiting=_import_ahead, sampler=sampler)
         trace = traces[0] if traces else readers.read_unit(inputs.units[0], options)
     return _analyze_trace(trace, settings)
 

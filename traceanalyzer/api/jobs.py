@@ -47,7 +47,7 @@ def analyze_processes(measured: MeasuredTrace, settings: Settings) -> Result:
     if not processes or len(processes) + lost < 2 or trace.capture.runs > 1:
         return Result.of(diagnose(Scope.main(measured), settings.config, Input.of(measured)))
     roster = list_ranks([trace.capture.source], {0: summary.summarize(measured)}, [])
-    if whole := _as_one_step(roster, settings):
+    if not trace.sample and (whole := _as_one_step(roster, settings)):  # a sample is made of steps
         return analyze_processes(MeasuredTrace(trace, whole.selection), whole)
     return _diagnose_job(roster, _MeasuredFiles([trace], settings, {0: measured}), settings)
 

@@ -9,8 +9,9 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from traceanalyzer.api.analysis import Files, analyze
+from traceanalyzer.api.analysis import Files, analyze_with
 from traceanalyzer.api.result import Result
+from traceanalyzer.api.sampler import Sampler
 from traceanalyzer.engine import speedup as speedups
 from traceanalyzer.engine.checks import Finding
 from traceanalyzer.engine.needs import is_mostly_lost, was_replayed
@@ -22,7 +23,7 @@ from traceanalyzer.measure.explain.region import RegionFigures
 from traceanalyzer.measure.explain.step import StepFigures, slot_of_step
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.render.answers import answer_data, outcome_data
-from traceanalyzer.settings import parse_time
+from traceanalyzer.settings import Settings, parse_time
 from traceanalyzer.trace import Trace
 from traceanalyzer.wording.explain import kernel as kernel_words
 from traceanalyzer.wording.explain import region as region_words
@@ -74,7 +75,7 @@ def explain(
     if not (step in (None, "slowest") or isinstance(step, int | np.integer)):
         raise InputError("", f"the step {step!r} is not a number", "Give a step's number, or slowest.")
     at_ns = None if at is None else parse_time(at)
-    result = _analyzed(source, options)
+    result = _analyzed(source, options, None if isinstance(step, str) else step, at_ns)
     scope = result.scope
     if step is not None:
         found = explain_step(StepFigures(scope, slot_of_step(scope, step)))
@@ -122,9 +123,11 @@ def _check_one(**questions: object) -> None:
         raise InputError("", f"give exactly one of {', '.join(first)} and {last}")
 
 
-def _analyzed(source: Source, options: dict[str, Any]) -> Result:
+def _analyzed(source: Source, options: dict[str, Any], step: int | None = None, at_ns: int | None = None) -> Result:
+    """Return the source's result. If a long file is sampled, the sample holds the given step or moment."""
     if not isinstance(source, Result):
-        return analyze(source, **options)
+        settings = Settings.of(**options)
+        return analyze_with(source, settings, Sampler(settings.selection, step, at_ns))
     if options:
         raise TypeError(f"a Result is already analyzed, so give {', '.join(options)} to analyze()")
     return source

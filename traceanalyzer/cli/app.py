@@ -13,6 +13,7 @@ from typing import Annotated, NoReturn
 import typer
 from typer.core import TyperGroup
 
+from traceanalyzer.capture_commands import SHORTER_CAPTURE
 from traceanalyzer.cli import commands
 from traceanalyzer.cli.allocator import reuse_freed_memory
 from traceanalyzer.cli.console import complain
@@ -82,6 +83,9 @@ def run(arguments: Sequence[str]) -> int:
         return int(exit.code or 0)
     except InputError as error:
         complain("Error", str(error))
+        return BAD_INPUT
+    except MemoryError:
+        complain("Error", f"there is not enough memory for this trace. {SHORTER_CAPTURE}")
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

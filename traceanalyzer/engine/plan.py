@@ -64,12 +64,12 @@ def across_phases(scope: Scope, plan: tuple[PlanStep, ...], others: Mapping[Phas
 
     The times are then those of all of these phases, for each step of the main one.
     """
-    whole_ns = scope.step_ns + sum(map(steady_ns, others)) / scope.step_count
+    whole_ns = scope.step_ns + sum(map(steady_ns, others)) / scope.steps.count
     own = [(step.before_ns - step.after_ns, step) for step in plan]
     added = []
     for phase, review in others.items():
         for top in review.findings[:1]:
-            gain_ns = round(top.saving.expected * steady_ns(phase) / scope.step_count)
+            gain_ns = round(top.saving.expected * steady_ns(phase) / scope.steps.count)
             action = next(option.action for option in review.options if option.rule.id == top.rule)
             # A fix that the plan makes anyway needs no second step.
             if gain_ns >= MEDIUM_SAVING * whole_ns and all(action != step.action for step in plan):

@@ -10,7 +10,6 @@ from traceanalyzer.measure.replay.fix import Fix, Saving, Wait
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.trace import Kind
-from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.tables import Mask
 
 _LIMITING = 0.2  # of the step that is left, as for the verdict
@@ -42,8 +41,7 @@ def of_kernels(scope: Scope, chosen: Mask, factor: float) -> Speedup:
 def of_region(region: RegionFigures, factor: float) -> Speedup:
     """Make all of it faster: its work on the GPU, its launches, and what else the host does in it."""
     scope, cut = region.scope, 1 - 1 / factor
-    steps, host_time = scope.steps, region.host_time
-    judged = Intervals.union(steps.edges[:-1][steps.judged], steps.edges[1:][steps.judged])
+    judged, host_time = scope.steps.examined_time, region.host_time
     host = {}
     for bucket, instants in scope.stretch.device.host.activity.items():
         spent = instants & judged

@@ -106,10 +106,10 @@ def _perfect_input(scope: Scope) -> Saving:
 def _surely_input(scope: Scope) -> Fix:
     """Describe the least that a perfect loader removes: stalls before batches, if they are large and recur."""
     late = scope.stretch.late_steps(buckets.INPUT)
-    accident = late == 1 and scope.step_count >= noticeable.STEPS_FOR_ONE_OFF
+    accident = late == 1 and scope.steps.count >= noticeable.STEPS_FOR_ONE_OFF
     if accident or scope.bucket_share(buckets.INPUT) < noticeable.INPUT_STALL:
         return Fix()
-    usual = late >= noticeable.REGULAR_STALLS * scope.step_count
+    usual = late >= noticeable.REGULAR_STALLS * scope.steps.count
     return Fix(host={buckets.INPUT: 1.0}, portion=1 if usual else noticeable.SURE_PART_OF_STALLS)
 
 
@@ -123,5 +123,5 @@ def _maybe_input(scope: Scope) -> Fix:
     gaps = scope.stretch.gaps
     unknown = (gaps.cause == buckets.IDLE.index(buckets.UNEXPLAINED)) & (gaps.launch_ns == 0)
     unknown &= scope.ops.kind[gaps.next_op] != Kind.MIGRATION
-    unknown_ns = float((gaps.end - gaps.start)[unknown].sum()) / scope.step_count
+    unknown_ns = scope.stretch.mean_of_gaps((gaps.end - gaps.start) * unknown)
     return Fix(host=stalls, releases=Wait.LOADER, fixed_ns=unknown_ns)

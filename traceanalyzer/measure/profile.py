@@ -22,14 +22,15 @@ class Profile(ABC):
     ops: Ops  # of the judged device. A mask has one entry for each row
     steady: Mask  # the operations that start in a judged step
     step_ns: float
-    step_count: int
+    step_count: int  # how many steps `steady` covers. In a sampled trace, more are judged
     per_step: dict[str, float]  # nanoseconds by ledger bucket; a summary has no idle buckets
     unit: str  # what shares are shares of, to follow "of": "each step", "the capture" or "GPU time"
     per: str  # what follows a count or a size: " a step", or nothing where there are no steps
     gpu: GpuFacts  # every field is None where the file does not tell
     framework: str | None
 
-    # These two are not released.
+    # These are not released.
+    weight: Floats  # how much each operation counts in a sum over the judged steps: `steady`, but in a sampled trace
     catalog: Catalog
     exposed_ns: Floats  # for each operation, the judged time that the ledger puts down to it
 
@@ -62,6 +63,8 @@ class Profile(ABC):
     def total(self, column: Ints, ops: Mask) -> float:
         """Return the sum per step of a column, such as `ops.duration` or `ops.count`, over these operations."""
         chosen = ops & self.steady
+        if self.weight is not self.steady:
+            return float((column * self.weight).sum(where=chosen, dtype=np.float64)) / self.step_count
         if is_constant(column):
             return float(column[0].item() * int(np.count_nonzero(chosen))) / self.step_count
         return float(column.sum(where=chosen, dtype=np.float64)) / self.step_count

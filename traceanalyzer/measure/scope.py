@@ -36,7 +36,7 @@ from traceanalyzer.names.gpus import facts_of
 from traceanalyzer.trace import Gpu, Kind
 from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
-from traceanalyzer.trace.tables import Ints, Mask
+from traceanalyzer.trace.tables import Floats, Ints, Mask
 
 T = TypeVar("T")
 
@@ -71,7 +71,8 @@ class Scope(Profile):
         self._stretch = Stretch(device, self.phase.steps, self.is_main) if device and self.phase else None
         if stretch := self._stretch:
             self.ops, self.steady, self.exposed_ns = stretch.lane.ops, stretch.ops, stretch.exposed_ns
-            self.per_step, self.step_ns, self.step_count = stretch.per_step, stretch.steps.mean_ns, stretch.steps.count
+            self.per_step, self.step_ns = stretch.per_step, stretch.steps.mean_ns
+            self.weight, self.step_count = stretch.weight, stretch.steps.examined_count
         else:
             self._measure_summary()
         self.has_steps = bool(stretch and stretch.steps.source)
@@ -101,7 +102,7 @@ class Scope(Profile):
         ops = self.ops = self.measured.ops
         # Rows cut off from a summary still took their time. Without it, the listed ones would look larger.
         unlisted_ns = self.trace.capture.unlisted_ns if self.measured.selection.device is None else 0
-        self.steady = np.ones(len(ops), bool)
+        self.steady = self.weight = np.ones(len(ops), bool)
         self.exposed_ns = np.asarray(ops.duration * (ops.kind != Kind.MIGRATION))  # migrations lie inside kernels
         self.step_ns, self.step_count = float(self.exposed_ns.sum()) + unlisted_ns, 1
         time_ns = np.bincount(self.catalog.bucket[ops.name], self.exposed_ns, len(buckets.BUSY)).astype(float)
@@ -115,7 +116,7 @@ class Scope(Profile):
         one_model = len({gpu.name for gpu in candidates}) == 1
         return facts_of(min(candidates, key=str) if one_model else Gpu(""))
 
-    # Only a timeline has the next three. A rule makes sure of one with `Need.TIMELINE`.
+    # Only a timeline has `stretch`, `lane` and `steps`. A rule makes sure of one with `Need.TIMELINE`.
 
     @property
     def stretch(self) -> Stretch:
@@ -127,6 +128,11 @@ class Scope(Profile):
     @property
     def lane(self) -> Lane:
         return self.stretch.lane
+
+    @property
+    def multiplicity(self) -> Floats:
+        """How many times each operation counts in a total of the judged steps. Unless sampled, that is `steady`."""
+        return self.weight if self.weight is self.steady else self.weight * (self.steps.count / self.step_count)
 
     @property
     def steps(self) -> Steps:
@@ -183,7 +189,7 @@ class Scope(Profile):
     @cached_property
     def range_rows(self) -> tuple[ranges.RangeRow, ...]:
         """The program's ranges with their times, over the device's whole span."""
-        return tuple(ranges.range_rows(self.trace.ranges, self.device))
+        return tuple(ranges.range_rows(self.trace, self.device))
 
     @cached_property
     def places(self) -> Places | None:
@@ -196,7 +202,8 @@ class Scope(Profile):
 
     def operator_rows(self) -> list[OperatorRow]:
         """Sum the operators by name and shapes over the whole file, on all GPUs of this model."""
-        return operator_rows(filter(None, map(self.measured.operators, self.alike_devices)), self.gpu)
+        found = ((self.measured.operators(device), device.multiplicity) for device in self.alike_devices)
+        return operator_rows([(calls, weight) for calls, weight in found if calls], self.gpu)
 
     @property
     def alike_devices(self) -> list[Device]:
@@ -206,14 +213,14 @@ class Scope(Profile):
     def efficiency(self) -> Efficiency | None:
         if not self.operators or not self.operators.has_shapes:
             return None
-        return efficiency(self.operators, self.ops.duration, self.steady, self.step_ns * self.step_count, self.gpu)
+        return efficiency(self.operators, self.ops.duration, self.weight, self.step_ns * self.step_count, self.gpu)
 
     # Measurements that the verdict and the rules share.
 
     @property
     def is_loop(self) -> bool:
         """Whether enough steps are judged to tell what is usual from an accident."""
-        return self.step_count >= MIN_STEPS
+        return bool(self.device) and self.steps.count >= MIN_STEPS
 
     @property
     def is_serving(self) -> bool:
@@ -247,7 +254,8 @@ class Scope(Profile):
     def running_ns(self, chosen: Mask) -> float:
         """Return the time per step in which at least one of these operations runs, hidden or not."""
         rows = chosen & self.steady
-        return Intervals.union(self.ops.start[rows], self.ops.end[rows]).total / self.step_count
+        running = Intervals.union(self.ops.start[rows], self.ops.end[rows])
+        return self.stretch.mean_ns(running) if self.device else running.total
 
     def enclosing_range(self, start: Ints, end: Ints) -> str | None:
         """Return the name of the range that encloses most of the time of these intervals, if one does."""

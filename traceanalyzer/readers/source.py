@@ -1,10 +1,16 @@
 """What a reader is given: one plain local file, and the options for reading it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from traceanalyzer.readers.limits import Limits
+
+if TYPE_CHECKING:
+    from traceanalyzer.trace.long_file import Sampling
 
 
 @dataclass(frozen=True)
@@ -31,3 +37,4 @@ class ReadOptions:
     # Python code worth running beside a long read that mostly waits for SQLite. Other reads do not call it.
     while_waiting: Callable[[], None] = field(default=_nothing, compare=False)
     progress: Callable[[str], None] | None = field(default=None, compare=False)  # told of each slow stage
+    sampler: Sampling | None = field(default=None, compare=False)  # None reads every file whole

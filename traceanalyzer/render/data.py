@@ -244,6 +244,7 @@ def _steps(steps: StepSummary | None) -> Data | None:
         return None
     return {
         "count": steps.count,
+        "examined": steps.examined,
         "mean_ns": steps.mean_ns,
         "median_ns": steps.median_ns,
         "p95_ns": steps.p95_ns,

@@ -97,6 +97,7 @@ def _recorded_rank(options: Options, unit: Unit) -> Recorded:
 def _report(request: Request, skipped: Skipped, numbered: tuple[int, list[Unit]]) -> Entry:
     from traceanalyzer.api.analysis import analyze_with
     from traceanalyzer.api.jobs import analyze_job
+    from traceanalyzer.api.sampler import Sampler
     from traceanalyzer.review import outputs
 
     (number, units), settings = numbered, request.options.settings()
@@ -104,7 +105,8 @@ def _report(request: Request, skipped: Skipped, numbered: tuple[int, list[Unit]]
         if len(units) > 1:
             result = analyze_job(units, settings, skipped)
         else:
-            result = analyze_with(readers.read_unit(units[0], settings.read), settings)
+            options = replace(settings.read, sampler=Sampler(settings.selection))
+            result = analyze_with(readers.read_unit(units[0], options), settings)
     except InputError as error:
         return Entry.refused(error)
     report_stage("Writing the report")

@@ -27,11 +27,13 @@ def timeline(
     calls: Calls | None = None,
     ranges: Ranges | None = None,
     notices: Iterable[Notice] = (),
+    elsewhere: Ops | None = None,
     **further: Table,
 ) -> Trace:
     """Drop impossible rows, sort the rest, join operations to their calls, and check the capture's health.
 
-    `further` holds any other tables, by their names on `Trace`.
+    `further` holds any other tables, by their names on `Trace`. Where only a part of a file was read, `elsewhere` has
+    the process and correlation id of operations that the file holds, so that their launches do not seem lost.
     """
     notices = list(notices)
     calls, ranges = calls or Calls.of(), ranges or Ranges.of()
@@ -46,7 +48,8 @@ def timeline(
     further = {name: _ordered(table, _possible(table, anchor)) for name, table in further.items()}
     role = roles(calls)
     ops = ops.with_columns(launch=_launches(ops, calls, role))
-    faults, found = health.examine(ops, calls, role, _launches(gone, calls, role), capture.resolution_ns)
+    unread = None if elsewhere is None else _launches(elsewhere, calls, role)
+    faults, found = health.examine(ops, calls, role, _launches(gone, calls, role), capture.resolution_ns, unread)
     return _with_tables(Trace(capture, ops, calls, ranges, True, (*notices, *found), faults), further)
 
 

@@ -26,13 +26,19 @@ _MANY_JUMPS = 5
 _NEARLY_ALL = 0.9
 
 
-def examine(ops: Ops, calls: Calls, role: Ints, dropped: Ints, resolution_ns: int) -> tuple[Faults, list[Notice]]:
-    """`dropped` holds the launch rows of operations that were left out for impossible timestamps."""
+def examine(
+    ops: Ops, calls: Calls, role: Ints, dropped: Ints, resolution_ns: int, unread: Ints | None = None
+) -> tuple[Faults, list[Notice]]:
+    """`dropped` holds the launch rows of operations that were left out for impossible timestamps.
+
+    `unread` holds those of operations that a sample leaves out. It is None where the whole file was read.
+    """
     nothing = np.zeros(0, np.int64)
     ops_of = dict(runs(ops.process))
     answered = np.zeros(len(calls) + 1, bool)  # the extra cell takes UNKNOWN
     answered[ops.launch] = True
     answered[dropped] = True
+    answered[nothing if unread is None else unread] = True
 
     def of_process(group: tuple[int, slice]) -> tuple[int, Ints, Ints]:
         process, part = group
@@ -47,7 +53,7 @@ def examine(ops: Ops, calls: Calls, role: Ints, dropped: Ints, resolution_ns: in
     lost_rows = np.sort(np.concatenate([nothing, *(lost for _, _, lost in found)]))
     overlong, overlong_end, misplaced = _impossible_durations(ops, calls, skewed, *long_rows)
     # Calls that are never traced use up ids too, so a jump proves a loss only in a process that has lost launches.
-    skipped = {process: _skipped_ids(calls, process) for process, _, lost in found if len(lost)}
+    skipped = {process: _skipped_ids(calls, process) for process, _, lost in found if len(lost) and unread is None}
     skipped = {process: ids for process, ids in skipped.items() if ids}
     broken = Faults(frozenset(skewed), frozenset(skipped), nothing, overlong, overlong_end, misplaced)
     lost_copies = _lost_copies(calls, role, answered[:-1])

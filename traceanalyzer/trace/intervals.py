@@ -107,6 +107,10 @@ class Intervals:
         """How much of the set lies in each of the given intervals."""
         return self.covered_until(end) - self.covered_until(start)
 
+    def touches(self, start: Ints, end: Ints) -> Mask:
+        """Return which of the given intervals, which may have no length, meet the set."""
+        return np.asarray(np.searchsorted(self.start, end, side="right") > np.searchsorted(self.end, start))
+
     def contains(self, times: Ints) -> Mask:
         if not len(self):
             return np.zeros(len(times), bool)

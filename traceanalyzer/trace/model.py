@@ -13,6 +13,7 @@ from traceanalyzer.trace.collectives import Collectives
 from traceanalyzer.trace.host_tables import Drawing, LibraryCalls, Stacks, ThreadStates
 from traceanalyzer.trace.kernel_counters import CountersByLaunch
 from traceanalyzer.trace.ordering import by_start
+from traceanalyzer.trace.sample import Sample
 from traceanalyzer.trace.tables import (
     UNKNOWN,
     Calls,
@@ -150,6 +151,7 @@ class Trace:
     kernel_counters: CountersByLaunch = field(default_factory=dict)  # from Nsight Compute
     library_calls: LibraryCalls = field(default_factory=LibraryCalls.of)
     drawing: Drawing = field(default_factory=Drawing.of)
+    sample: Sample | None = None  # where the tables hold only some of a long file's steps
 
     @property
     def is_kernel_report(self) -> bool:

@@ -75,7 +75,7 @@ def _long_pause(scope: Scope) -> FollowUp | None:
         return None
     gaps = scope.stretch.gaps_of(buckets.INPUT, buckets.HOST, buckets.ALLOCATING, buckets.LOADING, buckets.OTHER_CALLS)
     typical = gaps.typical()
-    if not typical or gaps.total < _IN_LONG_PAUSES * scope.step_ns * scope.step_count:
+    if not typical or scope.stretch.mean_ns(gaps) < _IN_LONG_PAUSES * scope.step_ns:
         return None
     start, end = (time_ns - scope.measured.origin_ns for time_ns in typical)
     decimals = max(10 - int(np.log10(end - start)), 0)  # enough to stay within a tenth of the pause

@@ -111,6 +111,8 @@ def scope(result: Report) -> str:
     rounds = f" in {phase.rounds} rounds" if phase and phase.rounds > 1 and not result.scope.is_serving else ""
     count = units.plural(steps.count, f"steady{kind} step")
     text = f"{count} of {units.duration(steps.mean_ns)}{rate}{rounds}{which}, found from {found}."
+    if steps.examined < steps.count:
+        text += f" A sample of {steps.examined:,} was examined."
     if beside_others:
         return f"{text} They take {units.percent(main.share)} of the time."
     apart = [

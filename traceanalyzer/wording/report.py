@@ -30,7 +30,7 @@ from traceanalyzer.measure.program.regions import Region
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.trace import Capture, Notice
-from traceanalyzer.wording import cautions, checks, job, savings
+from traceanalyzer.wording import cautions, checks, job, sampling, savings
 from traceanalyzer.wording.follow_up import FollowUp, follow_up
 from traceanalyzer.wording.phase_reports import PhaseReport, phase_reports, worth_a_line
 from traceanalyzer.wording.verdict import Verdict, leading_verdict
@@ -103,7 +103,7 @@ class Report:
             what_if=tuple(savings.what_if(id_, saving) for id_, saving in main.what_if.items()),
             estimates=savings.estimates(scope),
             checks=tuple(checks.check(scope, run) for run in review.runs),
-            notices=(*given.notices, *cautioned, *checks.rule_notices(review.runs)),
+            notices=(*given.notices, *sampling.notices(scope), *cautioned, *checks.rule_notices(review.runs)),
             totals=given.tables.totals,
             kernel_table=given.tables.kernels,
             copies=tuple(given.tables.copies),
@@ -156,7 +156,7 @@ class Report:
             return self.totals, self.kernel_table
         scope = self.scope
         trace = replace(scope.trace, ops=scope.ops.take(scope.steady))
-        return kernel_table(trace, scope.catalog)
+        return kernel_table(trace, scope.catalog, weight=scope.multiplicity[scope.steady] if trace.sample else None)
 
     @cached_property
     def follow_up(self) -> FollowUp | None:

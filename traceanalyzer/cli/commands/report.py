@@ -82,10 +82,12 @@ def diagnose(
     `selection` holds the options that a follow-up must repeat to be about the same steps.
     """
     from traceanalyzer.api.analysis import analyze_with
+    from traceanalyzer.api.sampler import Sampler
     from traceanalyzer.config import SEVERITIES
 
     with progress() as stage:
-        result = analyze_with(files, replace(settings, read=replace(settings.read, progress=stage)))
+        settings = replace(settings, read=replace(settings.read, progress=stage))
+        result = analyze_with(files, settings, Sampler(settings.selection))
         stage("Writing the report")
         outputs = [result.save(path) for path in named]
         if not (named or json) or options.needs_page(named, open_page):

@@ -89,5 +89,5 @@ class KernelFigures:
         times = self.scope.region_times
         if not times:
             return ()
-        time_ns = times.by_node(self.scope.ops.duration * self.ops) / self.scope.step_count
+        time_ns = times.by_node(self.scope.ops.duration * self.ops * self.scope.weight) / self.scope.step_count
         return tuple(region_row(times.region_map, node, time_ns[node], None) for node in largest(time_ns))

@@ -65,7 +65,7 @@ class Moment:
         edges = np.unique([lane.start_ns, self.start_ns, self.end_ns, lane.end_ns])
         if not self.span_ns:
             return {}
-        own_slots = replace(steps, edges=edges, label=np.zeros(len(edges) - 1, np.int8))
+        own_slots = replace(steps, edges=edges, label=np.zeros(len(edges) - 1, np.int8), stand_in=None)
         ledger = build_ledger(lane, own_slots, self.scope.stretch.device.host)
         return by_size(ledger.totals(edges[:-1] == self.start_ns))
 

@@ -83,7 +83,9 @@ def by_size(breakdown: Mapping[str, float]) -> dict[str, int]:
 def busy_breakdown(scope: Scope, rows: Ints) -> dict[str, float]:
     """Sum these operations' durations per step, by their ledger bucket."""
     ops = scope.ops
-    time_ns = np.bincount(scope.catalog.bucket[ops.name[rows]], ops.duration[rows], len(buckets.BUSY))
+    time_ns = np.bincount(
+        scope.catalog.bucket[ops.name[rows]], ops.duration[rows] * scope.weight[rows], len(buckets.BUSY)
+    )
     return dict(zip(buckets.BUSY, (time_ns / scope.step_count).tolist(), strict=True))
 
 

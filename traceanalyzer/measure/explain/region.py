@@ -17,6 +17,7 @@ from traceanalyzer.measure.program.operators import Efficiency, efficiency
 from traceanalyzer.measure.program.regions import Place, RegionMap, RegionTimes
 from traceanalyzer.measure.program.regions.labels import names_backward_pass
 from traceanalyzer.measure.program.regions.nesting import Tree
+from traceanalyzer.measure.program.regions.times import weighed_idle_ns
 from traceanalyzer.measure.scope import Scope, per_scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.trace import Kind
@@ -45,7 +46,7 @@ class KernelsByRegion:
         self._keys, index = with_places(keys)
         del keys
         self._calls = np.bincount(index) / scope.step_count
-        self._time_ns = sum_by(index, ops.duration[counted], len(self._keys)) / scope.step_count
+        self._time_ns = sum_by(index, ops.duration[counted] * scope.weight[counted], len(self._keys)) / scope.step_count
 
     def within(self, nodes: Ints, without: Ints | None = None) -> KernelSums:
         """Sum the kernels in these nodes and below them, but for those in the descendants `without`."""
@@ -127,7 +128,7 @@ class RegionFigures:
         found = busy_breakdown(self.scope, np.flatnonzero(self.ops & self.scope.steady))
         gaps = self.scope.stretch.gaps
         for cause in np.unique(gaps.cause).tolist() if self.idle_ns else ():
-            idle_ns = self.region_map.idle_ns(gaps.take(gaps.cause == cause))
+            idle_ns = weighed_idle_ns(self.region_map, self.scope.stretch, gaps.take(gaps.cause == cause))
             found[buckets.IDLE[cause]] = int(idle_ns[self._inside].sum()) / self.scope.step_count
         return by_size(found)
 
@@ -153,7 +154,7 @@ class RegionFigures:
         if not scope.operators or not scope.operators.has_shapes:
             return None
         wall_ns = self.span_ns * scope.step_count
-        return efficiency(scope.operators, scope.ops.duration, self.ops & scope.steady, wall_ns, scope.gpu)
+        return efficiency(scope.operators, scope.ops.duration, self.ops * scope.weight, wall_ns, scope.gpu)
 
     @cached_property
     def layers_ns(self) -> Floats | None:

@@ -38,7 +38,7 @@ def slot_of_step(scope: Scope, step: int | str) -> int:
     if not any(phase.repeats for phase in scope.device.phases) or (step == "slowest" and not scope.has_steps):
         raise InputError(source, "no repeating step was found in what is judged", "Ask about a moment with --at.")
     if step == "slowest":
-        return int(np.argmax(steps.duration * (steps.judged | (steps.label == Label.PAUSE))))
+        return int(np.argmax(steps.duration * (steps.judged | (steps.label == Label.PAUSE)) * steps.is_read))
     slots = np.flatnonzero(steps.number == step)
     if not len(slots) or not step:
         hint = f"Its steps run from {max(steps.number[0], 1)} to {steps.number[-1]}."
@@ -83,8 +83,8 @@ def _usual_steps(scope: Scope) -> dict[Phase, tuple[int, Slots]]:
     """For each phase that repeats, its median time and the steps that are near it."""
     found = {}
     for phase in (phase for phase in scope.stretch.device.phases if phase.repeats):
-        slots = np.flatnonzero(phase.steps.judged)
-        median_ns = series.level(phase.steps.duration[slots])
+        slots = np.flatnonzero(phase.steps.examined)
+        median_ns = series.level(phase.steps.duration[phase.steps.judged])
         distance = np.abs(phase.steps.duration[slots] - median_ns)
         nearest = np.argsort(distance, kind="stable")[:_MOST_USUAL_STEPS]
         near = nearest[distance[nearest] <= max(distance.min(), _NEAR_THE_MEDIAN * median_ns)]

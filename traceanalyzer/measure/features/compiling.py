@@ -44,8 +44,8 @@ def find_compiling(scope: Scope) -> Compiling | None:
 def compiling_share(scope: Scope) -> float:
     """Return the part of the step in which the GPU is idle while the host compiles."""
     compiling = find_compiling(scope)
-    idle_ns = marked.idle_during(scope, compiling.instants).total if compiling else 0
-    return idle_ns / scope.step_count / max(scope.step_ns, 1)
+    idle_ns = scope.stretch.mean_ns(marked.idle_during(scope, compiling.instants)) if compiling else 0
+    return idle_ns / max(scope.step_ns, 1)
 
 
 def _pauses_before_loading(scope: Scope) -> Intervals:

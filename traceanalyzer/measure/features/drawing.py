@@ -25,5 +25,5 @@ def drawing_share(scope: Scope) -> float:
         takes_back = marks.found_in(lane.calls.names, marks.of_function("graphics_interop"))
         taken_so_far = np.cumsum(takes_back[lane.calls.name])[lane.ops.launch]
         chosen = taken_so_far[gaps.next_op] > taken_so_far[gaps.next_op - 1]
-    share = float((gaps.end - gaps.start)[chosen].sum()) / scope.step_count / max(scope.step_ns, 1)
+    share = scope.stretch.mean_ns(Intervals(gaps.start, gaps.end).take(chosen)) / max(scope.step_ns, 1)
     return min(share, scope.bucket_share(buckets.QUEUED))

@@ -94,7 +94,8 @@ def _parked_ns(stretch: Stretch) -> Floats:
     """Return the time of sleep kernels in each slot."""
     rows = np.flatnonzero(stretch.lane.parked)
     slot = stretch.steps.slot_of(stretch.lane.ops.start[rows])
-    return np.bincount(slot, stretch.exposed_ns[rows], len(stretch.steps.judged))
+    time_ns = stretch.device.ledger.exposed_in(stretch.steps.examined)[rows] if len(rows) else rows
+    return stretch.steps.as_read(np.bincount(slot, time_ns, len(stretch.steps.judged)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +109,12 @@ class _Work:
     @classmethod
     def of(cls, stretch: Stretch, slots: Ints) -> "_Work":
         lane, ops = stretch.lane, stretch.lane.ops
-        chosen = np.zeros(len(stretch.steps.judged), bool)
-        chosen[slots] = True
-        inside = np.repeat(chosen, np.diff(stretch.device.ledger.first_rows))
-        rows = np.flatnonzero(inside & ~lane.parked & (ops.kind != Kind.MIGRATION))
+        every_slot = np.arange(len(stretch.steps.judged))
+        uses = np.bincount(stretch.steps.as_read(every_slot)[slots], minlength=len(every_slot)).astype(np.int32)
+        uses = np.repeat(uses, np.diff(stretch.device.ledger.first_rows))
+        rows = np.flatnonzero((uses > 0) & ~lane.parked & (ops.kind != Kind.MIGRATION))
         size = np.maximum(np.maximum(ops.blocks[rows], ops.bytes[rows]), 1)
-        columns = ops.count[rows], size, ops.duration[rows]
+        columns = (column * uses[rows] for column in (ops.count[rows], size, ops.duration[rows]))
         return cls(*(np.bincount(ops.name[rows], column, len(ops.names)) / len(slots) for column in columns))
 
 

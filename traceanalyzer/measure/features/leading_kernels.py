@@ -44,8 +44,9 @@ def leading_kernels(scope: Scope) -> tuple[LeadingKernel, ...]:
     """List them, the one with the largest share first."""
     ops, catalog = scope.ops, scope.catalog
     judged = scope.steady & (ops.kind == Kind.KERNEL) & (ops.duration > 0) & (ops.count > 0)
-    keys, time_ns = sum_by_launch(ops, ops.duration * judged)
-    calls = sum_by_launch(ops, ops.count * judged)[1]
+    weight = scope.weight * judged
+    keys, time_ns = sum_by_launch(ops, ops.duration * weight)
+    calls = sum_by_launch(ops, ops.count * weight)[1]
     exposed_keys, sums = sum_by_launch(ops, scope.exposed_ns * judged)
     exposed_ns = np.zeros(len(keys))
     exposed_ns[np.searchsorted(keys, exposed_keys)] = sums

@@ -83,8 +83,7 @@ def in_backward_pass(scope: Scope) -> Mask | None:
 
 def judged_time(scope: Scope) -> Intervals:
     """Return the instants of the judged steps."""
-    steps = scope.steps
-    return Intervals.union(steps.edges[:-1][steps.judged], steps.edges[1:][steps.judged])
+    return scope.steps.examined_time
 
 
 def idle_during(scope: Scope, instants: Intervals) -> Intervals:

@@ -83,9 +83,9 @@ def _idle_around(stretch: Stretch, migrations: Mask) -> tuple[float, float]:
     Pages that move between kernels are ones that the host touches, and it stalls for each. But a fault is soon
     served, so a long gap is the host's own work, whatever borders it.
     """
-    gaps, count = stretch.gaps, stretch.steps.count
+    gaps = stretch.gaps
     length = gaps.end - gaps.start
     follows, precedes = migrations[gaps.next_op - 1], migrations[gaps.next_op]
     short = length < LONGEST_FAULT_NS
     beside, between = (follows | precedes) & short, follows & precedes & short
-    return float(length[beside].sum()) / count, float(length[between].sum()) / count
+    return stretch.mean_of_gaps(length * beside), stretch.mean_of_gaps(length * between)

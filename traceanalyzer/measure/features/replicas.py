@@ -62,4 +62,4 @@ def _gpus_of_process(scope: Scope) -> int:
 def _in_most_steps(scope: Scope, chosen: Mask) -> bool:
     if not scope.device or not scope.has_steps:
         return True
-    return scope.stretch.steps_with(scope.ops.start[chosen]) >= _OF_STEPS * scope.step_count
+    return scope.stretch.steps_with(scope.ops.start[chosen]) >= _OF_STEPS * scope.steps.count

@@ -66,6 +66,7 @@ def _have_more_work(scope: Scope, ordinary: Mask, excess_ns: Floats) -> Mask:
     blocks = np.diff(np.append(0, np.cumsum(np.maximum(scope.ops.blocks, 0), dtype=np.float64))[ledger.first_rows])
 
     def are_more(amounts: Ints | Floats) -> Mask:
+        amounts = scope.steps.as_read(amounts)
         return np.asarray(amounts > _LARGER * level(amounts[ordinary]))
 
     def explain(*names: str) -> Mask:

@@ -140,7 +140,7 @@ class Signs:
         ops, steps = self._lane.ops, self._steps
         rows = np.flatnonzero(ops.kind == Kind.DTOH)
         by_step = np.bincount(steps.slot_of(ops.start[rows]), np.maximum(ops.bytes[rows], 0), len(steps.label))
-        return np.asarray(self.downloaded_bytes > _UNUSUAL * np.quantile(by_step, 0.5, method="lower"))
+        return np.asarray(self.downloaded_bytes > _UNUSUAL * np.quantile(steps.as_read(by_step), 0.5, method="lower"))
 
     @property
     def data_comes_back(self) -> Mask:
@@ -170,7 +170,7 @@ class Signs:
         down, up = (self._issued((ops.kind == kind) & (ops.bytes >= BATCH_BYTES))[0] for kind in (Kind.DTOH, Kind.HTOD))
         downs, ups = (distinct(np.searchsorted(launches, times)) for times in (down, up))
         exchanges = np.intersect1d(downs, ups, assume_unique=True)
-        if not self.in_loop or len(exchanges) <= len(self._steps.label):
+        if not self.in_loop or len(exchanges) <= self._steps.is_read.sum():
             return np.zeros(len(self.stalls), bool)
         # The exchange nearest to the start of each step hands over one result and brings the next input.
         starts = np.searchsorted(launches, self._step_issues)
@@ -185,7 +185,7 @@ class Signs:
         batches = self._batch_uploads()
         if not self.in_loop or not batches.any() or not len(launches):
             return np.zeros(len(stalls), bool)
-        early_kernels = len(launches) // (_STEP_KERNELS_PER_EARLY_KERNEL * len(self._steps.label))
+        early_kernels = len(launches) // (_STEP_KERNELS_PER_EARLY_KERNEL * int(self._steps.is_read.sum()))
         last_launch = np.searchsorted(launches, stalls.end) + min(_MAX_KERNELS_BEFORE_BATCH, early_kernels)
         until = launches[np.minimum(last_launch, len(launches) - 1)]
         by_foreground = np.sort(lane.calls.start[lane.ops.launch[batches & lane.foreground_ops]])
@@ -204,7 +204,7 @@ class Signs:
         uploads = (lane.ops.kind == Kind.HTOD) & lane.launched & ~self._trips.uploads
         sizes = np.sort(lane.ops.bytes[uploads])
         # Tokens or a few table rows make a small batch, if the steps upload nothing larger.
-        half_the_steps = max(1, self._steps.count // 2)
+        half_the_steps = max(1, self._steps.examined_count // 2)
         largest_recurring = sizes[-min(len(sizes), half_the_steps)] if len(sizes) else 0
         return uploads & (lane.ops.bytes >= np.clip(largest_recurring, _SMALLEST_BATCH_BYTES, BATCH_BYTES))
 

@@ -100,5 +100,6 @@ class Host:
         issuing = issues_work(self.lane.role) & self.lane.foreground_calls & (calls.end > calls.start)
         returned, resumed = np.maximum.accumulate(calls.end[issuing])[:-1], calls.start[issuing][1:]
         pauses = Intervals(returned, resumed).take(np.flatnonzero(resumed - returned >= self.stall_ns))
+        pauses = pauses.take(~self.lane.unread.touches(pauses.start, pauses.end))  # it issued work then too
         outside_cuda_ns = pauses.length - self._taken.overlap(pauses.start, pauses.end)
         return pauses.take(outside_cuda_ns >= self.stall_ns)

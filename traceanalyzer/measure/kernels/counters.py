@@ -29,7 +29,7 @@ def measure_counters(lane: Lane, steps: Steps) -> Counters:
     samples = lane.table(GpuMetrics)
     if not len(samples):
         return Counters()
-    judged = Intervals.union(steps.edges[:-1][steps.judged], steps.edges[1:][steps.judged])
+    judged = steps.examined_time
     weight_ns = judged.overlap(samples.start, samples.end)
     if not weight_ns.any():
         return Counters()

@@ -22,7 +22,8 @@ def top_kernels(profile: Profile, ops: Mask, most: int = 5) -> tuple[KernelShare
     """Return the kernels among these operations that take the most time in the judged steps."""
     table = profile.ops
     chosen = ops & profile.steady & (table.kind == Kind.KERNEL)
-    calls, time_ns = table.sum_by_name(table.count, chosen), table.sum_by_name(table.duration, chosen)
+    weighted_ns = table.duration if profile.weight is profile.steady else table.duration * profile.weight
+    calls, time_ns = table.sum_by_name(table.count, chosen), table.sum_by_name(weighted_ns, chosen)
     largest = np.lexsort((profile.catalog.alphabetical, -time_ns))[:most]
     judged_ns = profile.step_count * max(profile.step_ns, 1)
     return tuple(

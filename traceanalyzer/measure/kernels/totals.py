@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -83,8 +83,13 @@ class Tables:
 
 
 def tables_of(trace: Trace, catalog: Catalog) -> Tables:
+    squares = None
+    if trace.sample:
+        whole = trace.sample.totals
+        trace, squares = replace(trace, ops=whole.ops, calls=whole.calls, is_timeline=False), whole.squares
+        catalog = Catalog(whole.ops)
     copies = copy_rows(trace.ops)
-    return Tables(*kernel_table(trace, catalog, copies), copies, call_rows(trace.calls))
+    return Tables(*kernel_table(trace, catalog, copies, squares), copies, call_rows(trace.calls))
 
 
 def _by_time(table: Table, total: Floats, present: Ints) -> Ints:
@@ -97,8 +102,18 @@ def _by_time(table: Table, total: Floats, present: Ints) -> Ints:
     return codes
 
 
-def kernel_table(trace: Trace, catalog: Catalog, copies: Sequence[CopyRow] = ()) -> tuple[Totals, Sequence[KernelRow]]:
-    """Return the totals, and a row for each kernel name."""
+def kernel_table(
+    trace: Trace,
+    catalog: Catalog,
+    copies: Sequence[CopyRow] = (),
+    squares: Floats | None = None,
+    weight: Floats | None = None,
+) -> tuple[Totals, Sequence[KernelRow]]:
+    """Return the totals, and a row for each kernel name.
+
+    For a summary, `squares` may give each row's sum of squared durations. For a sample, `weight` says how many times
+    each operation counts.
+    """
     ops = trace.ops
     duration = ops.end - ops.start  # not `ops.duration`, which would stay in memory beside each lane's own
     calls = ops.sum_by_name(ops.count)
@@ -111,8 +126,13 @@ def kernel_table(trace: Trace, catalog: Catalog, copies: Sequence[CopyRow] = ())
     if trace.is_timeline:
         mean = total / np.maximum(calls, 1)
         offsets = ((ops.name[block], duration[block] - mean.take(ops.name[block])) for block in blocks(len(ops)))
-        squares = sum(np.bincount(name, np.square(offset), len(calls)) for name, offset in offsets)
-        stdev = np.sqrt(squares / np.maximum(calls - 1, 1)).round()
+        deviations = sum(np.bincount(name, np.square(offset), len(calls)) for name, offset in offsets)
+        stdev = np.sqrt(deviations / np.maximum(calls - 1, 1)).round()
+    elif squares is not None:
+        deviations = np.maximum(ops.sum_by_name(squares) - np.square(total) / np.maximum(calls, 1), 0)
+        stdev = np.sqrt(deviations / np.maximum(calls - 1, 1)).round()
+    if weight is not None:
+        calls, total = np.rint(ops.sum_by_name(weight)), ops.sum_by_name(duration * weight)
     codes = _by_time(ops, total, np.flatnonzero((calls > 0) & (catalog.kind == Kind.KERNEL)))
     figures = np.stack([column.astype(np.int64) for column in (calls, total, low, high, stdev)], axis=1)
     launches_of = _costliest_launches(trace, duration)

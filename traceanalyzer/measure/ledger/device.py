@@ -15,6 +15,7 @@ from traceanalyzer.measure.timeline.selection import Selection
 from traceanalyzer.measure.timeline.steps import Steps
 from traceanalyzer.trace import Gpu
 from traceanalyzer.trace.intervals import Intervals
+from traceanalyzer.trace.tables import Floats
 
 
 class Device:
@@ -48,6 +49,14 @@ class Device:
     def steps(self) -> Steps:
         """Those of the main phase."""
         return self.main_phase.steps
+
+    @property
+    def multiplicity(self) -> Floats:
+        """For each operation, how many of the device's whole span it stands for. That is 1, but in a sampled trace."""
+        steps = self.steps
+        if steps.stand_in is None:
+            return np.broadcast_to(1, len(self.lane.ops))
+        return np.repeat(steps.multiplicity, np.diff(self.ledger.first_rows))
 
     @cached_property
     def host(self) -> Host:

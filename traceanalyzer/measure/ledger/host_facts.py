@@ -80,10 +80,16 @@ class HostFacts:
     def _idle(self) -> Intervals:
         return Intervals(self._stretch.gaps.start, self._stretch.gaps.end)
 
-    @cached_property
+    @property
     def _judged(self) -> Intervals:
-        steps = self._stretch.steps
-        return Intervals.union(steps.edges[:-1][steps.judged], steps.edges[1:][steps.judged])
+        return self._stretch.steps.examined_time
+
+    def _weighed_overlap(self, instants: Intervals, start: Ints, end: Ints) -> Floats:
+        """Return how much of these idle instants lies in each interval, weighted as its step is."""
+        # A pause that reaches into two steps counts with the one in which the GPU first waits for it.
+        first = np.minimum(instants.end.searchsorted(start, side="right"), len(instants) - 1)
+        weight = self._stretch.weight_at(instants.start[first]) if len(instants) else 1
+        return np.asarray(instants.overlap(start, end) * weight)
 
     def _idle_in(self, bucket: str) -> Intervals:
         paused = self._host.activity.get(bucket)
@@ -99,14 +105,16 @@ class HostFacts:
         return replace(pauses, activity=np.where(awaits, Activity.WORKER, pauses.activity))
 
     @cached_property
-    def _launching(self) -> tuple[list[Spot], int]:
-        """What the host did in the short gaps between launches, and the total time of those gaps."""
+    def _launching(self) -> tuple[list[Spot], float]:
+        """What the host did in the short gaps between launches, and the time per step of those gaps."""
         short = self._idle.take(self._stretch.gaps.cause == buckets.IDLE.index(buckets.LAUNCHING)) - self._host.stalls
         checks = spot_check(self._stretch.lane, short, _SPOT_CHECKS)
-        return _spots(checks, (checks.end - checks.start) / _SPOT_CHECKS), short.total
+        return _spots(checks, (checks.end - checks.start) / _SPOT_CHECKS), self._stretch.mean_ns(short)
 
     def _parts(self, instants: Intervals) -> list[Spot]:
-        return _spots(self._pauses, instants.overlap(self._pauses.start, self._pauses.end) / max(instants.total, 1))
+        total_ns = self._stretch.mean_ns(instants) * self._stretch.steps.examined_count
+        inside_ns = self._weighed_overlap(instants, self._pauses.start, self._pauses.end)
+        return _spots(self._pauses, inside_ns / max(total_ns, 1))
 
     @cached_property
     def hot(self) -> tuple[Spot, ...]:
@@ -117,7 +125,7 @@ class HostFacts:
         shares = {(spot.activity, spot.function): spot.share for spot in self._parts(self._idle)}
         for spot in launching:
             key = spot.activity, spot.function
-            shares[key] = shares.get(key, 0) + spot.share * launching_ns / self._idle.total
+            shares[key] = shares.get(key, 0) + spot.share * launching_ns / self._stretch.mean_ns(self._idle)
         spots = sorted((Spot(*key, share) for key, share in shares.items()), key=lambda spot: -spot.share)
         return tuple(spot for spot in spots[:_MOST_SPOTS] if spot.share >= _SMALLEST_SPOT)
 
@@ -137,7 +145,7 @@ class HostFacts:
     def explanation(self, bucket: str) -> Explanation | None:
         """Return the cause that most of an idle bucket has, if it is known."""
         causes = self._host.causes
-        idle_ns = self._idle_in(bucket).overlap(causes.stalls.start, causes.stalls.end)
+        idle_ns = self._weighed_overlap(self._idle_in(bucket), causes.stalls.start, causes.stalls.end)
         if not (cause := _of_most(causes.cause, idle_ns)):
             return None
         own = np.flatnonzero(causes.cause == cause)
@@ -202,7 +210,7 @@ class HostFacts:
         """Whether the trace shows the loader in the stalls before batches, so that this is no guess from timing."""
         stalls = self._idle_in(buckets.INPUT)
         shown = self._host.in_loader | self._pauses.during(Activity.READING, Activity.WORKER, Activity.RECEIVING)
-        return (stalls & shown).total > _MOSTLY * stalls.total
+        return self._stretch.mean_ns(stalls & shown) > _MOSTLY * self._stretch.mean_ns(stalls)
 
     @property
     def cpus(self) -> int | None:

@@ -14,10 +14,9 @@ from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.lane import BATCH_BYTES
 from traceanalyzer.measure.timeline.steps import Steps
 from traceanalyzer.trace import Calls, Kind
-from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import Role
-from traceanalyzer.trace.tables import Ints, Mask, among
+from traceanalyzer.trace.tables import Floats, Ints, Mask, among
 
 _MOSTLY_LAUNCHED = 0.9  # the share of operations with a launch call below which the capture's health check warns too
 _NOTICEABLY_UNEXPLAINED = 0.02  # of a step: less than the smallest saving that is reported
@@ -40,15 +39,34 @@ class Stretch:
     def __init__(self, device: Device, steps: Steps, is_main: bool = True) -> None:
         self._most_replayed_ops = schedule.MAX_OPS if is_main else schedule.MAX_OPS_OF_SIDE_PHASE
         self.device, self.lane, self.steps = device, device.lane, steps
-        self.exposed_ns = device.ledger.exposed_in(steps.judged)
+        self.exposed_ns = device.ledger.exposed_in(steps.weight)
         self.per_step = {bucket: ns / steps.count for bucket, ns in device.ledger.totals(steps.judged).items()}
-        self.ops: Mask = np.repeat(steps.judged, np.diff(device.ledger.first_rows))
+        ops_by_slot = np.diff(device.ledger.first_rows)
+        self.ops: Mask = np.repeat(steps.examined, ops_by_slot)
+        self.weight = self.ops if steps.stand_in is None else np.repeat(steps.weight, ops_by_slot)  # of each operation
 
     @cached_property
     def gaps(self) -> Gaps:
         """The idle gaps in these steps."""
         gaps = self.device.ledger.gaps
-        return gaps.take(self.steps.judged[gaps.slot])
+        return gaps.take(self.steps.examined[gaps.slot])
+
+    def weight_at(self, times: Ints) -> Floats:
+        """Return how much an event at each of these times counts. Only in a sampled trace do they differ."""
+        if self.steps.stand_in is None:
+            return np.broadcast_to(1, len(times))
+        return self.steps.weight[self.steps.slot_of(times)]
+
+    def mean_ns(self, instants: Intervals) -> float:
+        """Return the time per step of some instants of these steps."""
+        return self._mean(instants.length, instants.start)
+
+    def mean_of_gaps(self, time_ns: Ints) -> float:
+        """Return the sum per step of a time that is given for each of `gaps`."""
+        return self._mean(time_ns, self.gaps.start)
+
+    def _mean(self, time_ns: Ints, times: Ints) -> float:
+        return float(np.einsum("i,i", time_ns, self.weight_at(times))) / self.steps.examined_count
 
     def gaps_of(self, *causes: str) -> Intervals:
         """Return the idle gaps whose largest part is one of these idle buckets."""
@@ -68,14 +86,13 @@ class Stretch:
     @cached_property
     def launch_gap_share(self) -> float:
         """The part of the step in gaps that faster launching could close."""
-        return float(self.gaps.launch_ns.sum()) / self.steps.count / max(self.steps.mean_ns, 1)
+        return self.mean_of_gaps(self.gaps.launch_ns) / max(self.steps.mean_ns, 1)
 
     @cached_property
     def node_gap_share(self) -> float:
         """The part of the step in gaps between the nodes of a CUDA graph, which only fewer nodes could close."""
-        return (
-            float(self.gaps.take(self.gaps.between_nodes).node_ns.sum()) / self.steps.count / max(self.steps.mean_ns, 1)
-        )
+        between = self.gaps.take(self.gaps.between_nodes)
+        return self.mean_ns(Intervals(between.start, between.end)) / max(self.steps.mean_ns, 1)
 
     def late_steps(self, bucket: str) -> int:
         """Count the steps that lose real time to an idle bucket, compared with those that lose the most."""
@@ -87,7 +104,9 @@ class Stretch:
 
     def steps_with(self, times: Ints) -> int:
         """Count the judged steps in which any of these times falls."""
-        return int(self.steps.judged[distinct(self.steps.slot_of(times))].sum())
+        hit = np.zeros(len(self.steps.judged), bool)
+        hit[self.steps.slot_of(times)] = True
+        return int(self.steps.as_read(hit)[self.steps.judged].sum())
 
     @cached_property
     def calls(self) -> Mask:
@@ -97,7 +116,7 @@ class Stretch:
             return np.asarray(lane.calls.end >= lane.start_ns) & (lane.calls.start <= lane.end_ns)
         issued = np.where(lane.launched[steps.rows], lane.calls.start[lane.ops.launch[steps.rows]], steps.edges[:-1])
         first_calls = np.searchsorted(lane.calls.start, np.minimum.accumulate(issued[::-1])[::-1])
-        return np.repeat(np.append(False, steps.judged), np.diff(np.r_[0, first_calls, len(lane.calls)]))
+        return np.repeat(np.append(False, steps.examined), np.diff(np.r_[0, first_calls, len(lane.calls)]))
 
     @property
     def allocation_calls(self) -> Calls:

@@ -26,6 +26,7 @@ class Percentiles:
 @dataclass(frozen=True)
 class StepSummary:
     count: int  # of judged steps
+    examined: int  # how many of them were read in full: fewer only in a sampled trace
     mean_ns: int
     median_ns: int
     p95_ns: int
@@ -80,6 +81,7 @@ def step_summary(steps: Steps, range_names: Sequence[str]) -> StepSummary | None
     }
     return StepSummary(
         count=steps.count,
+        examined=int((steps.judged & steps.is_read).sum()),
         mean_ns=round(steps.mean_ns),
         median_ns=spread.median_ns,
         p95_ns=spread.p95_ns,
@@ -100,7 +102,7 @@ def device_summary(device: Device, judged: bool) -> DeviceSummary:
         gpu=device.gpu.name if device.gpu else None,
         judged=judged,
         span_ns=lane.end_ns - lane.start_ns,
-        busy_ns=lane.busy.total,
+        busy_ns=ledger.busy_ns,
         ledger=ledger.totals(),
         steady_ledger=ledger.totals(device.steps.judged),
         steps=step_summary(device.steps, lane.ranges.names),

@@ -66,12 +66,16 @@ class Ledger:
     exposed_ns: Floats  # for each operation, the part of the slot in which it starts that is put down to it
     overruns: tuple[Overruns, ...]  # and the parts of later slots
 
-    def exposed_in(self, slots: Mask) -> Floats:
-        """Return each operation's time within these slots, as the ledger counts it."""
+    def exposed_in(self, slots: Mask | Floats) -> Floats:
+        """Return each operation's time within these slots, as the ledger counts it. The slots may have weights."""
         exposed_ns = self.exposed_ns * np.repeat(slots, np.diff(self.first_rows))
         for overruns in self.overruns:
             exposed_ns[overruns.op] += overruns.in_slots(slots)
         return exposed_ns
+
+    @property
+    def busy_ns(self) -> int:
+        return sum(ns for bucket, ns in self.totals().items() if bucket in buckets.BUSY)
 
     def totals(self, slots: Mask | slice = slice(None)) -> dict[str, int]:
         """Return the nanoseconds of each bucket that occurs in these slots."""
@@ -83,7 +87,18 @@ def build_ledger(lane: Lane, steps: Steps, host: Host) -> Ledger:
     busy, exposed_ns, overruns = _busy(lane, steps)
     idle, gaps = _idle(lane, steps, host)
     first_rows = np.append(np.searchsorted(lane.ops.start, steps.edges[:-1]), len(lane.ops))
-    return Ledger(busy | idle, gaps, first_rows, exposed_ns, overruns)
+    by_slot = busy | idle
+    if steps.stand_in is not None:
+        by_slot, gaps = _from_stand_ins(by_slot, steps), gaps.take(steps.is_read[gaps.slot])
+    return Ledger(by_slot, gaps, first_rows, exposed_ns, overruns)
+
+
+def _from_stand_ins(by_slot: dict[str, Ints], steps: Steps) -> dict[str, Ints]:
+    """Divide each slot that was not read as its stand-in is divided. Its largest bucket absorbs the rounding."""
+    stretch = steps.duration / np.maximum(steps.as_read(steps.duration), 1)
+    table = np.array([(steps.as_read(ns) * stretch).astype(np.int64) for ns in by_slot.values()])
+    table[table.argmax(axis=0), np.arange(len(stretch))] += steps.duration - table.sum(axis=0)
+    return {bucket: ns for bucket, ns in zip(by_slot, table, strict=True) if ns.any()}
 
 
 def _busy(lane: Lane, steps: Steps) -> tuple[dict[str, Ints], Floats, tuple[Overruns, ...]]:

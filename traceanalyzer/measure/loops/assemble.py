@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from traceanalyzer.measure.loops import opening, order, pauses, warmup
+from traceanalyzer.measure.loops.filling import fill_in
 from traceanalyzer.measure.loops.kinds import Part, classify
 from traceanalyzer.measure.loops.lost import lost_pieces
 from traceanalyzer.measure.loops.markers import Markers
@@ -58,6 +59,8 @@ def find_phases(lane: Lane, whole: Lane, selection: Selection) -> list[Phase]:
         opening.mark_first_prefill(whole, vocabulary.signs, slots, parts)
     vocabulary.free_memory()
     _carve_pauses(whole, markers, slots, parts)
+    if whole.stand_ins:
+        fill_in(slots, whole, whole.stand_ins)
     slots.tidy(whole)
     warmup.set_apart(whole, slots, [part.kind for part in parts])
 
@@ -85,7 +88,8 @@ def _span(lane: Lane, slots: Slots, steps_before: int) -> Steps:
     start_up = np.where(slots.is_step | (slots.label == Label.WARMUP), Label.WARMUP, Label.STARTUP)
     seen_from_outside = np.where(slots.owner == STARTUP, start_up, Label.OTHER)
     tokens = None if np.isnan(slots.tokens).all() else slots.tokens
-    return Steps(slots.edges(lane), rows, number, seen_from_outside, np.zeros(len(rows), bool), tokens=tokens)
+    none = np.zeros(len(rows), bool)
+    return Steps(slots.edges(lane), rows, number, seen_from_outside, none, tokens=tokens, stand_in=slots.stand_ins())
 
 
 def _phase(span: Steps, slots: Slots, owner: int, parts: list[Part], nodes: list[Node]) -> Phase:

@@ -16,6 +16,8 @@ from traceanalyzer.trace.tables import Floats, Ints, Mask
 # A slot's owner is the number of a repeating phase, from 0, or one of these.
 OTHER, STARTUP, CHECKPOINT, WAITING, LOST = range(-1, -6, -1)
 
+OWN_EVENTS = np.iinfo(np.int64).min  # a slot that needs no stand-in
+
 _ALL_BUT = 0.97  # of a step's operations. A window that is copied from the page is rounded
 
 
@@ -29,6 +31,7 @@ class Slots:
     label: Ints  # within its own phase
     is_step: Mask
     tokens: Floats
+    stand_in_ns: Ints  # in a sampled trace, an instant of the slot whose events are taken for its own
 
     @classmethod
     def of(cls, lane: Lane, pieces: Pieces, parts: list[Part]) -> "Slots":
@@ -51,13 +54,21 @@ class Slots:
         # The last step of each of several captures has no next start to measure to either.
         at_seams = np.searchsorted(start, [ns for ns in lane.seams_ns if lane.start_ns < ns < lane.end_ns]) - 1
         label[at_seams[pieces.is_step[at_seams]]] = Label.CUT_OFF
-        return cls(start, owner, owner.copy(), label, pieces.is_step.copy(), np.full(count, np.nan))
+        tokens, stand_in_ns = np.full(count, np.nan), np.full(count, OWN_EVENTS)
+        return cls(start, owner, owner.copy(), label, pieces.is_step.copy(), tokens, stand_in_ns)
 
     def edges(self, lane: Lane) -> Ints:
         return np.append(self.start, lane.end_ns)
 
     def durations(self, lane: Lane) -> Ints:
         return np.diff(self.edges(lane))
+
+    def stand_ins(self) -> Ints | None:
+        """Return the place of each slot's stand-in, or None if all have their own events."""
+        own = self.stand_in_ns == OWN_EVENTS
+        if own.all():
+            return None
+        return np.where(own, np.arange(len(own)), self.start.searchsorted(self.stand_in_ns, side="right") - 1)
 
     @property
     def in_loops(self) -> Mask:

@@ -89,7 +89,7 @@ class TimelineGains:
         uploads, upload_ns = self._serial_uploads
         link_ns = float((upload_ns * (1 - np.broadcast_to(fix.ops, len(self._lane.ops))[uploads])).sum())
         compute_ns = float((self._computing_ns * (1 - fix.ops)).sum(dtype=np.float64))
-        return max(compute_ns, link_ns) / self._steps.count
+        return max(compute_ns, link_ns) / self._steps.examined_count
 
     @cached_property
     def _computing_ns(self) -> Floats:
@@ -102,7 +102,7 @@ class TimelineGains:
         rows = np.flatnonzero(self._stretch.ops & (ops.kind == Kind.HTOD))
         if Intervals.union(ops.start[rows], ops.end[rows]).total < ops.duration[rows].sum():
             rows = rows[:0]
-        return rows, ops.duration[rows]
+        return rows, ops.duration[rows] * self._stretch.weight[rows]
 
     @cached_property
     def _gap_before_ns(self) -> Floats:
@@ -111,15 +111,15 @@ class TimelineGains:
         np.add.at(gap_ns, gaps.next_op, gaps.launch_ns)
         between = np.flatnonzero(gaps.between_nodes)
         np.add.at(gap_ns, gaps.next_op[between], gaps.end[between] - gaps.start[between])
-        return gap_ns.astype(np.float32)
+        return gap_ns.astype(np.float32) * self._stretch.weight
 
     def _exposed_gain_ns(self, fix: Fix, caution: float) -> float:
         """Sum the ledger's time of all that the fix removes, as if no other limit came next."""
         stretch, steps = self._stretch, self._steps
-        busy_ns = float((stretch.exposed_ns * fix.ops).sum(dtype=np.float64)) / steps.count
+        busy_ns = float((stretch.exposed_ns * fix.ops).sum(dtype=np.float64)) / steps.examined_count
         idle_ns = 0.0
         if np.any(fix.launches):
-            idle_ns = float((self._gap_before_ns * fix.launches).sum(dtype=np.float64)) / steps.count
+            idle_ns = float((self._gap_before_ns * fix.launches).sum(dtype=np.float64)) / steps.examined_count
         idle_ns += sum(stretch.per_step.get(bucket, 0) * fraction for bucket, fraction in fix.host.items())
         if caution:  # a GPU that is often idle may just be idle for longer
             still_idle_ns = sum(stretch.per_step.get(bucket, 0) for bucket in buckets.IDLE) - idle_ns
@@ -132,6 +132,10 @@ class TimelineGains:
         ranges, steps = self._lane.ranges, self._steps
         if not steps.source:
             return 0.0
+
+        def per_step_ns(instants: Intervals) -> float:
+            return float((np.diff(instants.covered_until(steps.edges)) * steps.weight).sum()) / steps.examined_count
+
         others = np.flatnonzero(~among(ranges.thread, self._lane.foreground))
         most_ns = 0.0
         for thread, rows in groups(ranges.thread[others]):
@@ -139,9 +143,8 @@ class TimelineGains:
             # Its long CUDA calls wait for the GPU, and so get shorter with the steps.
             calls = self._lane.calls
             own = calls.thread == thread
-            always_open = np.diff(busy.covered_until(steps.edges))[steps.judged].mean() >= _ALWAYS_OPEN * steps.mean_ns
+            always_open = per_step_ns(busy) >= _ALWAYS_OPEN * steps.mean_ns
             busy -= Intervals.union(calls.start[own], calls.end[own])
-            per_step_ns = float(np.diff(busy.covered_until(steps.edges))[steps.judged].mean())
             if not always_open:
-                most_ns = max(most_ns, per_step_ns)
+                most_ns = max(most_ns, per_step_ns(busy))
         return most_ns

@@ -47,7 +47,10 @@ class JobGains(TimelineGains):
     def _removed(self, fix: Fix) -> dict[str, float]:
         """Return the part of each of CAUSES that the fix removes."""
         stretch = self._stretch
-        cut_ns = np.bincount(stretch.lane.bucket, stretch.exposed_ns * fix.ops, len(buckets.BUSY)) / stretch.steps.count
+        cut_ns = (
+            np.bincount(stretch.lane.bucket, stretch.exposed_ns * fix.ops, len(buckets.BUSY))
+            / stretch.steps.examined_count
+        )
         by_bucket = dict(zip(buckets.BUSY, cut_ns.tolist(), strict=True))
         by_bucket[buckets.LAUNCHING] = stretch.per_step.get(buckets.LAUNCHING, 0) * float(np.mean(fix.launches))
         by_bucket |= {bucket: stretch.per_step.get(bucket, 0) * part for bucket, part in fix.host.items()}

@@ -13,7 +13,7 @@ from traceanalyzer.names import MATRIX_CATEGORIES, GpuFacts, target_architecture
 from traceanalyzer.names.operators import Count, Signature, count, parse_recorded
 from traceanalyzer.names.roofline import Roofline, is_above_peak, roofline
 from traceanalyzer.trace import UNKNOWN, Kind
-from traceanalyzer.trace.tables import Floats, Ints, Mask, Operators
+from traceanalyzer.trace.tables import Floats, Ints, Operators
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -104,19 +104,20 @@ class OperatorCalls:
         per_ns = np.array(amounts, np.float64)[self._work_of_call] / np.maximum(self._call_ns, 1)
         return np.asarray(np.append(per_ns, np.nan)[self.call] * self._lane.ops.duration)
 
-    def times(self, gpu: GpuFacts, chosen: Mask | None = None) -> list[WorkTime]:
-        """Sum the calls by their work. With `chosen`, only calls whose longest kernel is chosen count."""
-        calls = np.arange(len(self._longest)) if chosen is None else np.flatnonzero(chosen[self._longest])
+    def times(self, gpu: GpuFacts, weight: Floats | None = None) -> list[WorkTime]:
+        """Sum the calls by their work. Each has the `weight` of its longest kernel, which may be a mask."""
+        counts = np.ones(len(self._longest)) if weight is None else weight[self._longest]
+        calls = np.flatnonzero(counts)
         calls = calls[np.argsort(self._call_ns[calls], kind="stable")]
         work = self._work_of_call[calls]
-        number, time_ns = np.bincount(work), np.bincount(work, self._call_ns[calls])
+        number, time_ns = np.bincount(work, counts[calls]), np.bincount(work, self._call_ns[calls] * counts[calls])
         kernel = np.zeros(len(number), np.int64)
         kernel[work] = self._longest[calls]
         found = []
         for index in np.flatnonzero(number).tolist():
             done, mean_ns = self.works[index].count, time_ns[index] / number[index]
             reached = roofline(done.flops, done.bytes, mean_ns, done.precision, gpu) if done else None
-            figures = int(number[index]), int(time_ns[index]), reached, int(kernel[index])
+            figures = max(round(number[index]), 1), int(time_ns[index]), reached, int(kernel[index])
             found.append(WorkTime(index, self.works[index], *figures))
         return found
 
@@ -143,13 +144,13 @@ class OperatorRow:
     is_above_peak: bool = False  # then its rate is unknown
 
 
-def operator_rows(devices: Iterable[OperatorCalls], gpu: GpuFacts, chosen: Mask | None = None) -> list[OperatorRow]:
+def operator_rows(devices: Iterable[tuple[OperatorCalls, Floats]], gpu: GpuFacts) -> list[OperatorRow]:
     """Sum the operators of these devices, which are of one model. The most time comes first.
 
-    With `chosen`, only those operations of the one device count.
+    Each device comes with how many times each of its operations counts.
     """
     merged: dict[tuple[str, Shapes | None, str | None, bool], list[WorkTime]] = {}
-    for time in (time for calls in devices for time in calls.times(gpu, chosen)):
+    for time in (time for calls, weight in devices for time in calls.times(gpu, weight)):
         signature, done = time.work.signature, time.work.count
         shapes = signature.shapes if signature.arguments else None
         merged.setdefault((signature.name, shapes, done.precision if done else None, not done), []).append(time)
@@ -185,16 +186,19 @@ class Efficiency:
     products_of_bandwidth: float | None = None  # while they run, if memory and not arithmetic limits them
 
 
-def efficiency(calls: OperatorCalls, duration: Ints, chosen: Mask, wall_ns: float, gpu: GpuFacts) -> Efficiency | None:
-    """Measure the rate of the chosen operations' matrix work and memory traffic.
+def efficiency(
+    calls: OperatorCalls, duration: Ints, weight: Floats, wall_ns: float, gpu: GpuFacts
+) -> Efficiency | None:
+    """Measure the rate of some operations' matrix work and memory traffic. `weight` is a mask, or as `Scope.weight`.
 
     Returns None if no work among them is counted. Work that seems faster than the GPU can be counts as unknown. Where
     there is much of it, so does the rate.
     """
-    known = chosen & ~np.isnan(calls.flops)
+    known = (weight > 0) & ~np.isnan(calls.flops)
     if not duration[known].sum() or not wall_ns:
         return None
-    flops, time_ns = (np.bincount(calls.work[known], of[known], len(calls.works)) for of in (calls.flops, duration))
+    work, counted = calls.work[known], weight[known]
+    flops, time_ns = (np.bincount(work, of[known] * counted, len(calls.works)) for of in (calls.flops, duration))
     counts = [work.count for work in calls.works]
     peak = np.array([(done and gpu.peak_flops_per_s(done.precision)) or np.nan for done in counts])
     possible = ~(flops > peak * gpu.above_peak * time_ns / 1e9)
@@ -203,7 +207,7 @@ def efficiency(calls: OperatorCalls, duration: Ints, chosen: Mask, wall_ns: floa
         matrix[:] = False
     per_s = flops[matrix] / (wall_ns / 1e9)
     of_peak = float((per_s / peak[matrix]).sum())  # NaN where a peak is unknown
-    moved = np.bincount(calls.work[known], np.nan_to_num(calls.bytes[known]), len(calls.works))
+    moved = np.bincount(work, np.nan_to_num(calls.bytes[known]) * counted, len(calls.works))
     bandwidth = gpu.peak_bytes_per_s() or np.nan
     memory_ns = moved / bandwidth * 1e9  # the least time that each work's bytes take
     moving = possible & (moved > 0) & ~(memory_ns > time_ns)
@@ -218,7 +222,7 @@ def efficiency(calls: OperatorCalls, duration: Ints, chosen: Mask, wall_ns: floa
     return Efficiency(
         flops_per_s=float(per_s.sum()) if matrix.any() else None,
         of_peak=min(of_peak, 1.0) if 0 < of_peak <= gpu.above_peak else None,
-        covered=float(time_ns[possible].sum() / duration[chosen].sum()),
+        covered=float(time_ns[possible].sum() / (duration * weight).sum()),
         bytes_per_s=bytes_per_s,
         of_bandwidth=of_bandwidth and min(of_bandwidth, 1.0),
         products_of_bandwidth=products if of_bandwidth else None,

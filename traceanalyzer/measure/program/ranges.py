@@ -9,7 +9,7 @@ from traceanalyzer.measure.ledger.device import Device
 from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.names.ranges import family, shown_family
 from traceanalyzer.threads import blocks, blockwise
-from traceanalyzer.trace import UNKNOWN, Ranges
+from traceanalyzer.trace import UNKNOWN, Ranges, Trace
 from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import prefix_sums
 from traceanalyzer.trace.tables import Floats, Ints, among
@@ -88,23 +88,22 @@ def usual_range(lane: Lane, start: Ints, end: Ints) -> str | None:
     return next((shown_family(name, lane.ranges.names) for name in usual), None)
 
 
-def range_rows(ranges: Ranges, device: Device | None) -> list[RangeRow]:
+def range_rows(trace: Trace, device: Device | None) -> list[RangeRow]:
     """Sum the ranges of the judged device's process, or of a summary. The most time comes first."""
-    ranges = device.lane.ranges if device else ranges
+    ranges = device.lane.ranges if device else trace.ranges
+    if device and trace.sample:
+        ranges = trace.sample.totals.ranges.take(trace.sample.totals.ranges.process == device.process)
     if not len(ranges):
         return []
     names, of_name = labels(ranges)
     calls, total = (np.bincount(of_name, ranges.sum_by_name(ns), len(names)) for ns in (ranges.count, ranges.duration))
     gpu = idle = None
-    if device and device.lane.launched.any():
-        gpu = _launched_inside(device.lane, of_name, len(names))
-        gaps = device.ledger.gaps
-        long = np.flatnonzero(gaps.end - gaps.start >= _MIN_GAP_NS)
-        row = enclosing(device.lane, gaps.start[long], gaps.end[long])
-        time = np.bincount(
-            of_name[ranges.name[row]], (gaps.end[long] - gaps.start[long]) * (row != UNKNOWN), len(names)
-        )
-        idle = None if device.lane.skewed else time
+    if device and device.lane.launched.any() and len(device.lane.ranges):
+        if trace.sample:  # the sample numbers its own names
+            label_of = dict(zip(ranges.names, of_name.tolist(), strict=True))
+            of_name = np.array([label_of.get(name, 0) for name in device.lane.ranges.names], np.int32)
+        gpu = _launched_inside(device, of_name, len(names))
+        idle = None if device.lane.skewed else _idle_inside(device, of_name, len(names))
     used = np.array(sorted(np.flatnonzero(calls).tolist(), key=names.__getitem__), np.intp)
     weight = sum((ns.astype(np.int64) for ns in (gpu, idle) if ns is not None), np.zeros(len(names), np.int64))
     used = used[np.lexsort((-total[used], -weight[used]))]
@@ -114,14 +113,24 @@ def range_rows(ranges: Ranges, device: Device | None) -> list[RangeRow]:
     return list(map(RangeRow, [names[code] for code in used.tolist()], *columns))
 
 
-def _launched_inside(lane: Lane, label_of_name: Ints, labels: int) -> Floats:
+def _idle_inside(device: Device, label_of_name: Ints, labels: int) -> Floats:
+    """Sum the idle gaps by the label of their innermost range."""
+    gaps, steps = device.ledger.gaps, device.steps
+    long = np.flatnonzero(gaps.end - gaps.start >= _MIN_GAP_NS)
+    row = enclosing(device.lane, gaps.start[long], gaps.end[long])
+    time_ns = (gaps.end[long] - gaps.start[long]) * steps.multiplicity[gaps.slot[long]] * (row != UNKNOWN)
+    return np.bincount(label_of_name[device.lane.ranges.name[row]], time_ns, labels)
+
+
+def _launched_inside(device: Device, label_of_name: Ints, labels: int) -> Floats:
     """Sum the GPU time that is launched inside each label's ranges.
 
     The launching threads count as one, so that `backward` gets what the autograd thread launches.
     """
+    lane = device.lane
     ranges, calls = lane.ranges, lane.calls
     launched_ns = np.zeros(len(calls) + 1, np.int64)  # by call; the spare entry takes the unknown launches
-    np.add.at(launched_ns, lane.ops.launch, lane.ops.duration)
+    np.add.at(launched_ns, lane.ops.launch, (lane.ops.duration * device.multiplicity).astype(np.int64, copy=False))
     launching = launched_ns[:-1] > 0
     background = distinct(calls.thread[launching & ~lane.foreground_calls])
     time = np.zeros(labels)

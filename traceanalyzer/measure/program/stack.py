@@ -44,7 +44,7 @@ class Program:
 
 def describe_program(profile: Profile, runtime: Runtime, region_map: RegionMap | None) -> Program:
     ops, trace = profile.ops, profile.trace
-    time_ns = ops.sum_by_name(ops.duration * profile.steady) * (profile.catalog.kind == Kind.KERNEL)
+    time_ns = ops.sum_by_name(ops.duration * profile.weight) * (profile.catalog.kind == Kind.KERNEL)
     costliest = np.argsort(-time_ns, kind="stable")[: min(MOST_NAMES, np.count_nonzero(time_ns))]
     names = [ops.names[code][:READ_LENGTH] for code in costliest]
     backward = profile.catalog.kernels_named(marks.of_kernel("backward"))

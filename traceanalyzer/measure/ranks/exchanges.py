@@ -9,7 +9,7 @@ import numpy as np
 from traceanalyzer.measure.job.communication.kernels import Messages, communication_kernels
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
-from traceanalyzer.measure.timeline.steps import MIN_STEPS
+from traceanalyzer.measure.timeline.steps import MIN_STEPS, Steps
 from traceanalyzer.trace import UNKNOWN
 from traceanalyzer.trace.collectives import is_message
 from traceanalyzer.trace.intervals import Intervals
@@ -50,6 +50,21 @@ class Exchanges:
         return int(np.sort(counts)[len(counts) // 2]) if len(counts) else 0
 
 
+def compared_slots(steps: Steps) -> Mask:
+    """Return the steps in which ranks are compared.
+
+    They count equally. So of a sample's steps that have a tenth of the usual weight, only every tenth is taken.
+    """
+    if steps.stand_in is None:
+        return steps.judged
+    slots = np.flatnonzero(steps.judged & steps.examined)
+    slots = slots[np.argsort(steps.duration[slots], kind="stable")]
+    part = np.minimum(steps.weight[slots] / np.median(steps.weight[slots]), 1)
+    chosen = np.zeros(len(steps.judged), bool)
+    chosen[slots] = np.diff(np.rint(np.cumsum(part)), prepend=0) > 0
+    return chosen
+
+
 def exchanges_of(scope: Scope, most: int) -> Exchanges | None:
     """Keep up to `most` communication kernels. Warm-up is left out, since it may differ between ranks."""
     ops, steps = scope.ops, scope.steps
@@ -58,13 +73,15 @@ def exchanges_of(scope: Scope, most: int) -> Exchanges | None:
     if not len(rows := kernels.rows):
         return None
     slot = steps.slot_of(ops.start[rows])
-    number = np.minimum(np.cumsum(steps.judged), steps.count) - 1  # where nothing repeats, all slots are one step
-    step = np.where(steps.judged[slot], number[slot], UNKNOWN)
+    compared = compared_slots(steps)
+    step_count = int(compared.sum()) if steps.source else 1  # where nothing repeats, all slots are one step
+    number = np.minimum(np.cumsum(compared), step_count) - 1
+    step = np.where(compared[slot], number[slot], UNKNOWN)
     issued = ops.correlation[rows]
     order = np.argsort(issued, kind="stable") if (issued != UNKNOWN).all() else np.arange(len(rows))
     first = int(np.argmax(steps.judged)) if steps.count >= MIN_STEPS else 0
     order = order[(slot[order] >= first) & (step[order] < MOST_STEPS)]
-    whole_steps = min(steps.count, MOST_STEPS)
+    whole_steps = min(step_count, MOST_STEPS)
     if len(order) > most:  # the step that the limit cuts through is incomplete
         order = order[:most]
         whole_steps = max(int(step[order].max()), 1)
@@ -87,7 +104,7 @@ def exchanges_of(scope: Scope, most: int) -> Exchanges | None:
         duration=ops.duration[rows[order]].astype(np.float32),
         exposed=_exposed_ns(scope, rows)[order].astype(np.float32),
         messages=messages.take(messages.kernel != UNKNOWN),
-        step_starts=steps.edges[:-1][steps.judged][:whole_steps],
+        step_starts=steps.edges[:-1][compared][:whole_steps],
         seams=np.array(scope.trace.capture.seams_ns, np.int64),
     )
 

@@ -39,16 +39,20 @@ def sample(steps: Steps, ops: int) -> slice:
     """Choose the slots to replay: all steady ones, or in a long trace the run of them with the most typical mean."""
     steady = np.flatnonzero(steps.judged)
     first, stop = int(steady[0]), int(steady[-1]) + 1
-    rows = np.append(steps.rows, ops)
-    steady_ops = rows[stop] - rows[first]
-    length = max(1, int((stop - first) * _SAMPLE_OPS / max(1, steady_ops)))
-    if length >= stop - first or steady_ops <= _WHOLE_OPS:
+    rows, is_read = np.append(steps.rows, ops), steps.is_read[first:stop]
+    steady_ops = np.diff(rows)[first:stop][is_read].sum()
+    length = max(1, int(is_read.sum() * _SAMPLE_OPS / max(1, steady_ops)))
+    if is_read.all() and (length >= stop - first or steady_ops <= _WHOLE_OPS):
         return slice(first, stop)
+    if not is_read.all():  # the run must fit the stretches that hold half of the sample, so that there is a choice
+        lengths = np.diff(np.flatnonzero(np.r_[True, ~is_read, True])) - 1
+        length = min(length, int(np.median(np.repeat(lengths, lengths))))
     time_ns = _moving_sum((steps.duration * steps.judged)[first:stop], length)
     count = _moving_sum(steps.judged[first:stop], length)
     off_the_mean = np.abs(time_ns / np.maximum(count, 1) / steps.mean_ns - 1)
     not_steady = 1 - count / length
-    best = first + int(np.argmin(np.round(off_the_mean + not_steady, _ERROR_DECIMALS)))
+    error = np.where(_moving_sum(is_read, length) == length, off_the_mean + not_steady, np.inf)
+    best = first + int(np.argmin(np.round(error, _ERROR_DECIMALS)))
     return slice(best, best + length)
 
 

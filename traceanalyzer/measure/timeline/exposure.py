@@ -21,7 +21,7 @@ class Overruns:
     last_ns: Floats  # each one's share of its last slot
     whole_ns: Floats  # for each slot, the share of an operation that runs all through it
 
-    def in_slots(self, chosen: Mask) -> Floats:
+    def in_slots(self, chosen: Mask | Floats) -> Floats:
         """Sum each operation's share of the chosen slots after its first."""
         before = np.append(0, np.cumsum(self.whole_ns * chosen))
         between = before[self.last_slot] - before[self.first_slot + 1]

@@ -13,6 +13,7 @@ from traceanalyzer.trace import UNKNOWN, Calls, Kind, Ops, Ranges
 from traceanalyzer.trace.distinct import with_places
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import Role
+from traceanalyzer.trace.sample import StandIns
 from traceanalyzer.trace.tables import Floats, Ints, Mask, Table, among, sum_by
 
 T = TypeVar("T", bound=Table)
@@ -40,6 +41,8 @@ class Lane:
     other_gpus: Intervals | None = None  # when the process computes on its other GPUs alone
     tables: Mapping[type[Table], Table] = field(default_factory=dict)  # its part of each table of the trace
     seams_ns: tuple[int, ...] = ()  # where successive captures were joined
+    stand_ins: StandIns | None = None  # where the tables hold only a sample of its steps
+    unread: Intervals = field(default_factory=lambda: Intervals.single(0, 0))  # the time that the host's tables lack
 
     def table(self, kind: type[T]) -> T:
         """Return the rows of this lane's process, or of its GPU for a table that belongs to a device.

@@ -114,6 +114,8 @@ def split_into_lanes(trace: Trace, ops: Ops, catalog: Catalog) -> list[Lane]:
                     elsewhere,
                     tables,
                     trace.capture.seams_ns,
+                    trace.sample.stand_ins.get((device, process)) if trace.sample else None,
+                    trace.sample.unread if trace.sample else Intervals.single(0, 0),
                 )
             )
     return sorted(lanes, key=lambda lane: lane.owner)

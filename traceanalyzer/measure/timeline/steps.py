@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from traceanalyzer.trace.intervals import is_sorted
+from traceanalyzer.trace.intervals import Intervals, is_sorted
 from traceanalyzer.trace.tables import Floats, Ints, Mask
 
 MIN_STEPS = 3  # with fewer, the usual cannot be told from the accidental
@@ -36,6 +36,7 @@ class Steps:
     source: str | None = None  # "ranges", "pattern", or None where nothing repeats
     marker: str | None = None  # the range's name, or the kernel that begins a step
     tokens: Floats | None = None  # for each slot of a serving engine, how many it computes; NaN where unknown
+    stand_in: Ints | None = None  # in a sampled trace, for each slot the one whose events are taken for its own
 
     @cached_property
     def duration(self) -> Ints:
@@ -48,6 +49,51 @@ class Steps:
     @cached_property
     def mean_ns(self) -> float:
         return int(self.duration[self.judged].sum()) / self.count
+
+    @cached_property
+    def is_read(self) -> Mask:
+        """The slots that have their own events. That is all of them, unless the trace is sampled."""
+        slots = np.arange(len(self.label))
+        return np.asarray(self.as_read(slots) == slots)
+
+    def as_read(self, by_slot: Floats) -> Floats:
+        """Give each slot that was not read its stand-in's value."""
+        return by_slot if self.stand_in is None else by_slot[self.stand_in]
+
+    def standing_for(self, chosen: Mask) -> Floats:
+        """Return for each slot how many times its events count, if they are to add up to the chosen slots' time."""
+        if self.stand_in is None:
+            return chosen
+        time_ns = np.bincount(self.stand_in, self.duration * chosen, len(chosen))
+        return np.asarray(time_ns / np.maximum(self.duration, 1))
+
+    @cached_property
+    def multiplicity(self) -> Floats:
+        """How many times each slot's events count in a sum over the whole span."""
+        return self.standing_for(np.ones(len(self.label), bool))
+
+    @cached_property
+    def examined(self) -> Mask:
+        """The slots whose events are judged: the judged ones, or in a sampled trace their stand-ins."""
+        return self.judged if self.stand_in is None else self.standing_for(self.judged) > 0
+
+    @cached_property
+    def examined_count(self) -> int:
+        return int(self.examined.sum()) if self.source else 1
+
+    @cached_property
+    def examined_time(self) -> Intervals:
+        return Intervals.union(self.edges[:-1][self.examined], self.edges[1:][self.examined])
+
+    @cached_property
+    def weight(self) -> Floats:
+        """How much each slot's events count in a sum that is divided by `examined_count` to give the mean step.
+
+        Unless the trace is sampled, this is just the mask `judged`. In a sample, a rare step weighs less than 1.
+        """
+        if self.stand_in is None:
+            return self.judged
+        return (self.standing_for(self.judged) * self.examined_count / max(self.count, 1)).astype(np.float32)
 
     @cached_property
     def comparable(self) -> Mask:
@@ -68,13 +114,13 @@ class Steps:
     @property
     def typical(self) -> int:
         """The judged slot nearest to the median. For a start-up that is all waiting, the first slot."""
-        if not len(slots := np.flatnonzero(self.judged)):
+        if not len(slots := np.flatnonzero(self.examined)):
             return 0
-        return int(slots[np.argmin(np.abs(self.duration[slots] - np.median(self.duration[slots])))])
+        return int(slots[np.argmin(np.abs(self.duration[slots] - np.median(self.duration[self.judged])))])
 
     @property
     def slowest(self) -> int:
-        return int(np.argmax(self.duration * self.judged))
+        return int(np.argmax(self.duration * (self.judged & self.is_read)))
 
     def slot_of(self, times: Ints) -> Ints:
         inner = self.edges[1:-1]

@@ -22,6 +22,7 @@ RUNTIME = "CUPTI_ACTIVITY_KIND_RUNTIME"
 SYNC = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"
 OVERHEADS = ("PROFILER_OVERHEAD", "CUPTI_ACTIVITY_KIND_OVERHEAD")
 NVTX = "NVTX_EVENTS"
+OP_TABLES = (KERNEL, MEMCPY, MEMSET, GRAPH)
 
 _ID_MASK = 2**24 - 1  # a global id holds the machine, then 24 bits of process and 24 of thread
 _BACKTRACE_CLASS = 67  # a second row for a call that has a backtrace
@@ -51,7 +52,7 @@ def _strings(db: Database, ids: list[int]) -> dict[int, str]:
     return db.strings("StringIds", "id", [id_ for id_ in ids if id_ >= 0])  # we give the negative ones
 
 
-def scan_ops(db: Database) -> Callable[[], Ops]:
+def scan_ops(db: Database, into: Collector[Ops] | None = None) -> Callable[[], Ops]:
     """Reads the rows. The function that it gives then names and sorts them."""
     name = "coalesce({demangledName}, {mangledName}, {shortName})"
     copy = {"copy": "{copyKind}", "from": "{srcKind}", "to": "{dstKind}", "bytes": "{bytes}"}
@@ -61,7 +62,7 @@ def scan_ops(db: Database) -> Callable[[], Ops]:
         MEMSET: ({"bytes": "{bytes}"}, partial(cupti.plain_columns, kind=Kind.MEMSET)),
         GRAPH: ({}, partial(cupti.plain_columns, kind=Kind.GRAPH)),
     }
-    ops = Collector(Ops, capacity(db, *parts))
+    ops = into or Collector(Ops, capacity(db, *parts))
     for table, (columns, convert) in parts.items():
         db.require(table, "start", "end")
         for chunk in scan(db, table, columns | _GPU, partial(_op_chunk, convert)):
@@ -78,8 +79,15 @@ def host_columns(raw: Raw) -> dict[str, Ints]:
 
 
 def read_calls(db: Database) -> Calls:
+    finish = scan_calls(db)
+    with meanwhile(partial(_stream_syncs, db), capacity(db, RUNTIME)) as syncs:
+        return cupti.with_sync_streams(finish(), *syncs())
+
+
+def scan_calls(db: Database, into: Collector[Calls] | None = None) -> Callable[[], Calls]:
+    """Reads the rows. The function that it gives then names and sorts them."""
     db.require(RUNTIME, "start", "end")
-    calls = Collector(Calls, capacity(db, RUNTIME, *OVERHEADS))
+    calls = into or Collector(Calls, capacity(db, RUNTIME, *OVERHEADS))
     name = f"CASE {{eventClass}} WHEN {_BACKTRACE_CLASS} THEN {_BACKTRACE_ID} ELSE {{nameId}} END"
     columns = HOST_COLUMNS | {"name": name, "correlation": "{correlationId}"}
     for chunk in scan(db, RUNTIME, columns, _call_chunk):
@@ -92,8 +100,7 @@ def read_calls(db: Database) -> Calls:
         known = _strings(db, ids) | {_PAUSE_ID: PROFILER_PAUSE, _LOADING_ID: cupti.MODULE_LOADING}
         return [cupti.call_name(known.get(id_) or cupti.UNNAMED_CALL) for id_ in ids]
 
-    with meanwhile(partial(_stream_syncs, db), capacity(db, RUNTIME)) as syncs:
-        return cupti.with_sync_streams(calls.finish(names), *syncs())
+    return partial(calls.finish, names)
 
 
 def _call_chunk(raw: Raw) -> Chunk:
@@ -127,9 +134,9 @@ def _stream_syncs(db: Database) -> tuple[Ints, Ints]:
     return keys, streams
 
 
-def scan_ranges(db: Database) -> Callable[[], Ranges]:
+def scan_ranges(db: Database, into: Collector[Ranges] | None = None) -> Callable[[], Ranges]:
     """Reads the rows. The function that it gives then names and sorts them."""
-    ranges = Collector(Ranges, capacity(db, NVTX))
+    ranges = into or Collector(Ranges, capacity(db, NVTX))
     text = Text("{text}", cupti.RANGE_NUMBERING, cupti.RANGE_COUNTER)
     end = "CASE {eventType} " + " ".join(f"WHEN {type_} THEN {{end}}" for type_ in _RANGE_TYPES) + " END"
     for chunk in scan(db, NVTX, {**HOST_COLUMNS, "end": end, "text": text, "textId": "{textId}"}, _range_chunk):

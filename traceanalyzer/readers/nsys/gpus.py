@@ -23,9 +23,12 @@ class Numbering:
     of_gpu: dict[int, int]  # by TARGET_INFO_GPU.id, where the export tells
 
 
-def identify(db: Database, ops: Ops) -> tuple[Ops, dict[int, Gpu], Numbering]:
-    """The operations, renumbered if processes use one number for different GPUs, and the model of each used GPU."""
-    ops, models, numbering = _models(db, ops)
+def identify(db: Database, ops: Ops, used: list[tuple[int, int]]) -> tuple[Ops, dict[int, Gpu], Numbering]:
+    """The operations, renumbered if processes use one number for different GPUs, and the model of each used GPU.
+
+    `used` holds the `used_pairs` of the whole file, of which `ops` may be a part.
+    """
+    ops, models, numbering = _models(db, ops, used)
     return ops, _with_partitions(db, models), numbering
 
 
@@ -43,11 +46,10 @@ def _with_partitions(db: Database, models: dict[int, Gpu]) -> dict[int, Gpu]:
     return {id_: replace(gpu, context_sm_count=sm_count) for id_, gpu in models.items()}
 
 
-def _models(db: Database, ops: Ops) -> tuple[Ops, dict[int, Gpu], Numbering]:
+def _models(db: Database, ops: Ops, used: list[tuple[int, int]]) -> tuple[Ops, dict[int, Gpu], Numbering]:
     listed = _listed(db)
     if not len(ops):
         return ops, listed, Numbering({}, {})
-    used = _used(ops)
     of_pair = {pair: pair[1] for pair in used}
     mapping = db.rows("TARGET_INFO_CUDA_DEVICE", "{pid}, {cudaId}, {gpuId}")
     gpu_id = {(pid, cuda_id): id_ for pid, cuda_id, id_ in mapping if type(id_) is int and 0 <= id_ <= _MAX_DEVICE}
@@ -67,7 +69,7 @@ def _models(db: Database, ops: Ops) -> tuple[Ops, dict[int, Gpu], Numbering]:
     return ops, models, Numbering(of_pair, {id_: device for device, id_ in links})
 
 
-def _used(ops: Ops) -> list[tuple[int, int]]:
+def used_pairs(ops: Ops) -> list[tuple[int, int]]:
     """The pairs of process and device, in order."""
     return sorted({(process, device) for process, rows in runs(ops.process) for device, _ in runs(ops.device[rows])})
 

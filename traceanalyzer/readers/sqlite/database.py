@@ -16,6 +16,7 @@ from urllib.parse import quote
 from traceanalyzer.errors import InputError
 from traceanalyzer.readers.limits import Limits
 from traceanalyzer.readers.source import Source
+from traceanalyzer.trace.intervals import Intervals
 
 HEADER_BYTES = 100
 _COPY_AGAIN = "Copy or export the file again, and check that the disk did not fill up."
@@ -41,6 +42,17 @@ class Database:
         schema = self.query("SELECT name, substr(sql, 1, 13) FROM sqlite_master WHERE type IN ('table', 'view')")
         self._ordinary = {str(name).lower(): str(sql).upper() == "CREATE TABLE " for name, sql in schema}
         self._columns: dict[str, frozenset[str]] = {}
+        self.wanted: Intervals | None = None  # `scan` leaves out the events that lie outside these times
+        self.extents: dict[tuple[str, int], tuple[int, int]] = {}  # of each chunk scanned, by table and first rowid
+
+    @contextmanager
+    def during(self, wanted: Intervals) -> Iterator[None]:
+        """Limit the scans of event tables to these times. Chunks that are known to lie outside them are skipped."""
+        self.wanted = wanted
+        try:
+            yield
+        finally:
+            self.wanted = None
 
     def _tick(self) -> bool:
         self._ticks_left -= 1
@@ -54,7 +66,7 @@ class Database:
             self._ticks_left = 100 + self.size_bytes // _BYTES_PER_TICK
             try:
                 return self._connection.execute(sql).fetchall()
-            except (sqlite3.Error, UnicodeDecodeError, MemoryError) as error:
+            except (sqlite3.Error, UnicodeDecodeError) as error:
                 if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_INTERRUPT:
                     raise self.damaged(error) from error
                 if self._ticks_left >= 0:  # sqlite3 swallows a Ctrl-C that arrives in the progress handler

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,12 +14,14 @@ import numpy as np
 from traceanalyzer.errors import InputError
 from traceanalyzer.readers.sqlite.database import Database
 from traceanalyzer.threads import cores
+from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS
 from traceanalyzer.trace.tables import Ints
 
 NULL = -(2**63)
 """What a chunk holds for an empty cell."""
 
 Raw = Mapping[str, Ints]
+Rowids = tuple[int, int, int]  # a chunk's first rowid, last rowid and greatest number of rows
 R = TypeVar("R")
 
 CHUNK_ROWS = 65_536
@@ -49,49 +52,69 @@ class Text:
 
 def capacity(db: Database, *tables: str) -> int:
     """At least the number of rows in these tables."""
-    return sum(rows for table in tables for _, _, rows in _ranges(db, table))
+    return sum(rows for table in tables for _, _, rows in _wanted_ranges(db, table))
 
 
 def scan(db: Database, table: str, columns: Mapping[str, str | Text], convert: Callable[[Raw], R]) -> Iterator[R]:
     """`convert` of each chunk, in the table's order. `columns` are templates for `Database.expand` that give integers.
 
-    There is no filter: LIMIT then bounds the work even in a damaged file whose pages form a loop.
+    The query has no filter: LIMIT then bounds the work even in a damaged file whose pages form a loop. If a column is
+    called "start", the rows are events, and those outside `Database.during` are dropped once they are read.
     """
-    ranges = _ranges(db, table)
+    are_events = "start" in columns
+    ranges = _wanted_ranges(db, table) if are_events else _ranges(db, table)
     select = ", ".join(
         db.expand(table, f"CAST({column.template} AS TEXT)" if isinstance(column, Text) else column)
         for column in columns.values()
     )
-    queries = [
-        f"SELECT {select} FROM [{table}] NOT INDEXED WHERE _rowid_ BETWEEN {first} AND {last} LIMIT {rows}"
-        for first, last, rows in ranges
-    ]
     small = sum(rows for _, _, rows in ranges) <= (_TINY_ROWS if db.size_bytes > _LARGE_FILE_BYTES else SMALL_ROWS)
 
-    def read(sql: str) -> R:
+    def read(chunk: Rowids) -> R:
+        first, last, rows = chunk
+        sql = f"SELECT {select} FROM [{table}] NOT INDEXED WHERE _rowid_ BETWEEN {first} AND {last} LIMIT {rows}"
         try:
             raw = _read_with_sqlite3(db, sql, columns) if small else _read_with_adbc(db, sql, columns)
         except _NotANumber:
             raise db.damaged(f"{table} holds something else where a number belongs") from None
-        return convert(raw)
+        return convert(_wanted_rows(db, (table, first), raw) if are_events else raw)
 
-    return map(read, queries) if small else _in_threads(read, queries)
+    return map(read, ranges) if small else _in_threads(read, ranges)
 
 
-def _in_threads(read: Callable[[str], R], queries: list[str]) -> Iterator[R]:
+def _wanted_ranges(db: Database, table: str) -> list[Rowids]:
+    """Return the chunks that may hold events of the wanted times."""
+    ranges, wanted = _ranges(db, table), db.wanted
+    if wanted is None or not ranges:
+        return ranges
+    start, end = np.array([db.extents.get((table, first), (EARLIEST_NS, LATEST_NS)) for first, _, _ in ranges]).T
+    return list(compress(ranges, wanted.touches(start, end)))
+
+
+def _wanted_rows(db: Database, chunk: tuple[str, int], raw: Raw) -> Raw:
+    """Note when a chunk's events lie, and return those of the wanted times."""
+    start, end = raw["start"], raw.get("end", raw["start"])
+    if len(start):
+        db.extents.setdefault(chunk, (int(start.min()), int(max(start.max(), end.max()))))
+    if db.wanted is None:
+        return raw
+    rows = np.flatnonzero(db.wanted.touches(start, np.maximum(start, end)))
+    return {key: column[rows] for key, column in raw.items()}
+
+
+def _in_threads(read: Callable[[Rowids], R], chunks: list[Rowids]) -> Iterator[R]:
     threads = cores()
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[R]] = deque()  # short, so that an error or Ctrl-C has little to wait for
-        for sql in queries:
-            pending.append(pool.submit(read, sql))
+        for chunk in chunks:
+            pending.append(pool.submit(read, chunk))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
 
-def _ranges(db: Database, table: str) -> list[tuple[int, int, int]]:
-    """The first rowid, last rowid and greatest number of rows of each chunk."""
+def _ranges(db: Database, table: str) -> list[Rowids]:
+    """Divide a table into chunks."""
     if not db.has(table):
         return []
     rowids = f"SELECT _rowid_ FROM [{table}] NOT INDEXED"
@@ -167,7 +190,9 @@ def _read_with_adbc(db: Database, sql: str, columns: Mapping[str, str | Text]) -
     }
 
 
-def _adbc_error(db: Database, error: Exception) -> InputError:
+def _adbc_error(db: Database, error: Exception) -> InputError | MemoryError:
+    if isinstance(error, MemoryError) or re.search("out of memory|Cannot allocate memory", str(error)):
+        return MemoryError()
     return db.damaged(str(error).partition("\n")[0].rpartition(": ")[2])
 
 

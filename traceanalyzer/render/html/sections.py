@@ -106,10 +106,10 @@ def _operators(result: Report, room: float) -> View | None:
     if not len(result.scope.trace.operators) or not any(row.flops is not None for row in result.operators):
         return None
     scope, rows = result.scope, list(result.operators)
-    all_gpu_ns = sum(int(device.lane.ops.duration.sum()) for device in scope.alike_devices)
+    all_gpu_ns = sum(int((device.lane.ops.duration * device.multiplicity).sum()) for device in scope.alike_devices)
     if result.tables_follow_phase and scope.operators:
-        rows = operator_rows([scope.operators], scope.gpu, scope.steady)
-        all_gpu_ns = int(scope.ops.duration[scope.steady].sum())
+        rows = operator_rows([(scope.operators, scope.multiplicity)], scope.gpu)
+        all_gpu_ns = int((scope.ops.duration * scope.multiplicity).sum())
     if not rows:
         return None
     return {

@@ -33,6 +33,8 @@ def step_text(step: StepFigures) -> str:
         time = f"{duration(step.span_ns)} goes to {phases.label(step.phase)}"
         return f"After step {step.number:,}, {time}: {_parts(step)}."
     opening = f"Step {step.number:,}{_role(step)} takes {duration(step.span_ns)}"
+    if not step.scope.steps.is_read[step.slot]:  # only the page asks about such a step
+        return f"{opening}. It is not in the sample. To see inside it, run `explain` with `--step {step.number}`."
     if not step.usual_ns:
         return f"{opening}: {_parts(step)}."
     if not _differs(step):

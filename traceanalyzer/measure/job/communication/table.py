@@ -179,14 +179,19 @@ class Communication:
     def _exposed_ns(self) -> Floats | None:
         if not self._device:
             return None
-        return self._device.ledger.exposed_in(np.ones(len(self._device.steps.label), bool))[self.rows]
+        return self._device.ledger.exposed_in(self._device.steps.multiplicity)[self.rows]
+
+    @cached_property
+    def _multiplicity(self) -> Floats:
+        return self._device.multiplicity[self.rows] if self._device else np.ones(len(self), np.int64)
 
     def _row(self, chosen: Ints, sized: bool) -> CollectiveRow:
         profile, kernels, first = self._profile, self.kernels, chosen[0]
         ops, rows, matched = profile.ops, self.rows[chosen], chosen[self.matched[chosen]]
         kind, ranks = Exchange(kernels.kind[first]), _known(self.group_size[first])
         size = _known(self.bytes[first]) if sized else None
-        total_ns = int(ops.duration[rows].sum())
+        times = self._multiplicity[chosen]
+        total_ns = int(ops.duration[rows] @ times)
         transfer_ns = self.transfer_ns[matched].mean() if len(matched) else ops.duration[rows].min()
         factor = bus_factor(kind, ranks)
         parallelism, inferred = self.main_parallelism(self.transfer_ns, chosen)
@@ -198,11 +203,11 @@ class Communication:
             inferred=inferred,
             bytes=size,
             rank_bytes=_known(kernels.rank_bytes[first]) if sized and size is None else None,
-            calls=int(ops.count[rows].sum()),
+            calls=round(float(ops.count[rows] @ times)),
             calls_per_step=int(profile.steady[rows].sum()) / profile.step_count if profile.per else None,
             total_ns=total_ns,
             exposed_ns=None if self._exposed_ns is None else round(float(self._exposed_ns[chosen].sum(dtype=float))),
-            waiting_ns=total_ns - round(float(self.transfer_ns[chosen].sum())) if len(matched) else None,
+            waiting_ns=total_ns - round(float((self.transfer_ns[chosen] * times).sum())) if len(matched) else None,
             bus_bytes_per_s=float(size * factor / transfer_ns * 1e9) if size and factor and transfer_ns > 0 else None,
             link=link_of(ops.names[ops.name[rows[0]]], profile.gpu, profile.trace.capture),
         )

@@ -8,7 +8,7 @@ import numpy as np
 from traceanalyzer.measure.ledger.table import Gaps
 from traceanalyzer.measure.program.regions.labels import Label, RegionKind
 from traceanalyzer.measure.program.regions.nesting import ROOT
-from traceanalyzer.measure.program.regions.times import RegionTimes
+from traceanalyzer.measure.program.regions.times import RegionTimes, weighed_idle_ns
 from traceanalyzer.measure.replay.fix import Fix
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.names.ranges import names_a_step
@@ -39,7 +39,7 @@ class Places:
 
     def of_ops(self, chosen: Mask) -> tuple[Place, ...]:
         """Find where these operations are launched, weighted by their time. Only judged ones count, if any are."""
-        judged = chosen & self._times.stretch.ops
+        judged = chosen * self._times.stretch.weight
         return self._largest(
             self._times.by_node(self._region_map.lane.ops.duration * (judged if judged.any() else chosen))
         )
@@ -57,7 +57,8 @@ class Places:
     def of_idle(self, start_ns: int, end_ns: int) -> tuple[Place, ...]:
         """Return where the host is while the GPU idles in this stretch of time, judged or not."""
         gaps = self._times.stretch.device.ledger.gaps
-        return self._of_gaps(gaps.take((gaps.start < end_ns) & (gaps.end > start_ns)))
+        inside = gaps.take((gaps.start < end_ns) & (gaps.end > start_ns))
+        return () if self._region_map.lane.skewed else self._largest(self._region_map.idle_ns(inside))
 
     def of_fix(self, fix: Fix) -> tuple[Place, ...]:
         """Find where the time is that a fix removes: its idle time, or else its operations."""
@@ -67,7 +68,9 @@ class Places:
         return self.of_ops(self._times.stretch.ops & (np.maximum(fix.ops, fix.launches) > 0))
 
     def _of_gaps(self, gaps: Gaps) -> tuple[Place, ...]:
-        return () if self._region_map.lane.skewed else self._largest(self._region_map.idle_ns(gaps))
+        if self._region_map.lane.skewed:
+            return ()
+        return self._largest(weighed_idle_ns(self._region_map, self._times.stretch, gaps))
 
     def of_waits(self, start: Ints, end: Ints, call: Ints) -> tuple[Place, ...]:
         """Find where the host blocks. A call costs the idle gap in which it returns, and calls in one gap share it."""

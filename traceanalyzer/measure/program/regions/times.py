@@ -6,15 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from traceanalyzer.measure.ledger.stretch import Stretch
+from traceanalyzer.measure.ledger.table import Gaps
 from traceanalyzer.measure.program.regions.labels import OUTSIDE, RegionKind
 from traceanalyzer.measure.program.regions.nesting import ROOT
 from traceanalyzer.measure.program.regions.region_map import RegionMap
 from traceanalyzer.trace import Kind
-from traceanalyzer.trace.tables import Ints, sum_by
+from traceanalyzer.trace.tables import Ints, groups, sum_by
 
 # More data must not mean a longer answer. Smaller regions still count in their parents.
 _LEAST_SHARE = 0.0005
 _MOST_ROWS = 1000
+_LEVELS_OF_A_DOUBLING = 4
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,31 @@ class Region:
         return self.gpu_ns + (self.idle_ns or 0)
 
 
+def weighed_idle_ns(region_map: RegionMap, stretch: Stretch, gaps: Gaps) -> Ints:
+    """Divide some gaps of the judged steps among the nodes, each weighted as its step is."""
+    if stretch.steps.stand_in is None:
+        return region_map.idle_ns(gaps)
+    # Steps of nearly equal weight are divided together, since each pass has a fixed cost.
+    weight, length = stretch.weight_at(gaps.start), gaps.end - gaps.start
+    level = np.rint(np.log2(weight) * _LEVELS_OF_A_DOUBLING).astype(np.int64)
+    total = np.zeros(len(region_map.tree))
+    for value, rows in groups(level):
+        total += region_map.idle_ns(gaps.take(level == value)) * np.average(weight[rows], weights=length[rows])
+    return total.astype(np.int64)
+
+
 class RegionTimes:
     """Sums over the judged steps for each node, children included. The root holds the total."""
 
     def __init__(self, region_map: RegionMap, stretch: Stretch) -> None:
         self.region_map, self.stretch = region_map, stretch
         ops, tree = region_map.lane.ops, region_map.tree
-        counted = stretch.ops & (ops.kind != Kind.MIGRATION)  # migrations lie inside kernels
+        counted = stretch.weight * (ops.kind != Kind.MIGRATION)  # migrations lie inside kernels
         self.launches = tree.with_children(self.by_node(counted))
         self.gpu_ns = tree.with_children(self.by_node(ops.duration * counted))
-        self.idle_ns = None if region_map.lane.skewed else tree.with_children(region_map.idle_ns(stretch.gaps))
+        self.idle_ns = (
+            None if region_map.lane.skewed else tree.with_children(weighed_idle_ns(region_map, stretch, stretch.gaps))
+        )
         self.total_ns = self.gpu_ns if self.idle_ns is None else self.gpu_ns + self.idle_ns
 
     def by_node(self, values: Ints) -> Ints:
@@ -77,7 +94,7 @@ class RegionTimes:
         def add(node: int, parent: int | None) -> None:
             label, index = region_map.label(node), len(rows)
             path = (*(rows[parent].path if parent is not None else ()), label.name)
-            calls = int(entries[node]) / self.stretch.steps.count
+            calls = int(entries[node]) / self.stretch.steps.examined_count
             figures = calls, *self._per_step(node, [])
             rows.append(Region(path, label.kind, label.is_library, *figures, parent, node, int(first_ns[node])))
             for child in children.get(node, ()):
@@ -94,7 +111,7 @@ class RegionTimes:
 
         Times are rounded down, so that children never outgrow it.
         """
-        count = self.stretch.steps.count
+        count = self.stretch.steps.examined_count
 
         def total(values: Ints) -> int:
             return int(values[node] - values[without].sum())

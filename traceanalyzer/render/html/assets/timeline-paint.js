@@ -1,7 +1,7 @@
 // Draws the lanes and the minimap. It reads the timeline's state and changes none of it.
 
 const AXIS_HEIGHT = 22;
-const ROW_HEIGHT = { steps: 18, ranges: 17, host: 20, calls: 24, ops: 26, idle: 18 };
+const ROW_HEIGHT = { steps: 18, unread: 18, ranges: 17, host: 20, calls: 24, ops: 26, idle: 18 };
 const LEVELS_HEIGHT = 28;
 const LANE_PADDING = 4;
 const FOLDED_LEVELS = 4;

@@ -8,7 +8,7 @@ from traceanalyzer.trace import UNKNOWN
 from traceanalyzer.trace.tables import Floats, Ints
 
 BINS = 2000
-_SINGLE_LANES = {"steps": "GPU steps", "idle": "GPU idle", "host": "Host\nbetween calls"}
+_SINGLE_LANES = {"steps": "GPU steps", "unread": "Not sampled", "idle": "GPU idle", "host": "Host\nbetween calls"}
 _MOST_LANES = {"ops": 12, "calls": 3, "ranges": 3}
 _LEAST_SHARE = 0.005  # of the events or of their time; libraries open many streams that they hardly use
 _SAMPLE = 20_000

@@ -22,6 +22,7 @@ from traceanalyzer.wording.explain.moment import pause_text
 
 if TYPE_CHECKING:
     from traceanalyzer.engine.checks import Finding
+    from traceanalyzer.measure.ledger.device import Device
     from traceanalyzer.measure.scope import Scope
     from traceanalyzer.wording.report import Report, Timeline
 
@@ -83,7 +84,7 @@ def _device(timeline: Timeline, examples: list[Span], names: Names, budget: int)
     margin = (lane.end_ns - lane.start_ns) // 100 + 1000  # for the calls that launch the first work
     whole = (lane.start_ns - margin, lane.end_ns + margin)
     typical, slowest = steps.bounds(steps.typical), steps.bounds(steps.slowest)
-    complete = windows.count(found, *whole) <= budget
+    complete = windows.count(found, *whole) <= budget and steps.stand_in is None
     wanted = [typical, *([slowest] if slowest != typical else []), *(_surrounded(span, typical) for span in examples)]
     kept = windows.union([whole] if complete else windows.choose(found, wanted, whole, budget))
     bin_ns = -((whole[0] - whole[1]) // lanes.BINS)
@@ -109,9 +110,17 @@ def _device(timeline: Timeline, examples: list[Span], names: Names, budget: int)
         "exact": None if complete else (np.stack([kept.start, kept.end], axis=1) - origin).tolist(),
         "binNs": bin_ns,
         "skewed": bool(lane.skewed),
-        "busy": _levels(np.diff(lane.busy.covered_until(edges)) / np.maximum(np.diff(edges), 1)),
+        "busy": _levels(np.diff(_busy_until(device, edges)) / np.maximum(np.diff(edges), 1)),
         "lanes": packed,
     }
+
+
+def _busy_until(device: Device, times: Ints) -> Floats:
+    """Return the GPU's busy time up to each of these times. A sampled trace knows it only step by step."""
+    if device.steps.stand_in is None:
+        return device.lane.busy.covered_until(times)
+    busy_ns = np.sum([ns for bucket, ns in device.ledger.by_slot.items() if bucket in buckets.BUSY], axis=0)
+    return np.interp(times, device.steps.edges, np.append(0, np.cumsum(busy_ns)))
 
 
 def _surrounded(example: Span, step: Span) -> Span:

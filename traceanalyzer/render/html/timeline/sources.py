@@ -38,7 +38,7 @@ Detail = Callable[[Ints], Ints]
 class Source:
     """Events of one kind, sorted by start."""
 
-    kind: str  # "steps", "ranges", "host", "calls", "ops" or "idle"
+    kind: str  # "steps", "unread", "ranges", "host", "calls", "ops" or "idle"
     start: Ints
     end: Ints
     name: Ints  # index into names
@@ -57,6 +57,7 @@ def sources(device: Device) -> list[Source]:
     idle_labels = [label[0].upper() + label[1:] for label in map(buckets.label, buckets.IDLE)]
     found = [
         *([_steps(device)] if device.steps.source else []),
+        _not_read(device),
         Source("ranges", ranges.start, ranges.end, ranges.name, ranges.names, range_colours, ranges.thread, launching),
         _pauses(device),
         _calls(device, launching),
@@ -74,6 +75,14 @@ def _steps(device: Device) -> Source:
     colour = np.array([COLOURS.index("step" if name.is_steady else "set_apart") for name in names])
     details: dict[str, Detail] = {"number": lambda rows: steps.number[rows]}
     return Source("steps", steps.edges[:-1], steps.edges[1:], name_of_slot, titles, colour, details=details)
+
+
+def _not_read(device: Device) -> Source:
+    """The stretches that a sampled trace leaves out, in which the lanes below would pass for idle."""
+    steps = device.steps
+    time = Intervals.union(steps.edges[:-1][~steps.is_read], steps.edges[1:][~steps.is_read])
+    name, colour = np.zeros(len(time), np.int64), np.array([COLOURS.index("set_apart")])
+    return Source("unread", time.start, time.end, name, ["Not in the sample"], colour)
 
 
 def _pauses(device: Device) -> Source:

@@ -1,0 +1,190 @@
+"""A sampled answer against the full one, on simulated jobs. The threshold is lowered so that the jobs can be short."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fixtures import simulator as sim
+from fixtures.simulator import MS, US, Cpu, Job, Kernel, Label, Loader, Noise, Outliers, library
+from fixtures.simulator.dice import Dice
+from fixtures.simulator.scenarios import SCENARIOS, data_parallel, healthy
+from fixtures.simulator.scenarios.base import step_ns, training
+from fixtures.simulator.server import server
+from traceanalyzer import explain
+from traceanalyzer.api.analysis import analyze_with
+from traceanalyzer.api.sampler import Sampler
+from traceanalyzer.measure.replay import schedule
+from traceanalyzer.measure.timeline import buckets
+from traceanalyzer.settings import Settings
+
+LEAST_OPS = 10_000
+
+
+@pytest.fixture(autouse=True)
+def replay_of_a_long_trace(monkeypatch):
+    """Any trace that is long enough to be sampled is replayed in one run of steps only, even if it is read whole."""
+    monkeypatch.setattr(schedule, "_WHOLE_OPS", LEAST_OPS // 10)
+    monkeypatch.setattr(schedule, "_SAMPLE_OPS", LEAST_OPS // 20)
+
+
+def small_training(steps=1500, **changes):
+    job = training(Dice("sampled", 1), layers=(2, 2), reads_loss=True).job
+    return replace(job, steps=steps, **changes)
+
+
+def written(folder, job, ranks=1, **options):
+    return sim.write_nsys(sim.simulate_ranks(job, ranks, **options), folder / "long.sqlite")
+
+
+def sampled(path, step=None, at_ns=None, **options):
+    settings = Settings.of(**options)
+    return analyze_with(path, settings, Sampler(settings.selection, step, at_ns, LEAST_OPS))
+
+
+def both(path, **options):
+    sample, full = sampled(path, **options), analyze_with(path, Settings.of(**options))
+    assert len(sample.scope.trace.ops) < 0.7 * len(full.scope.trace.ops)
+    return sample, full
+
+
+def shares(result):
+    return {bucket: result.breakdown.get(bucket, 0) / result.steps.mean_ns for bucket in (*buckets.BUSY, *buckets.IDLE)}
+
+
+def assert_agree(sample, full):
+    assert sample.verdict.bound == full.verdict.bound
+    assert {found.rule for found in sample.findings} == {found.rule for found in full.findings}
+    assert not [check for check in sample.checks if check.status == "error"]
+    assert shares(sample) == pytest.approx(shares(full), abs=0.01)
+    assert {it.kind: it.share for it in sample.phases} == pytest.approx(
+        {it.kind: it.share for it in full.phases}, abs=0.01
+    )
+    assert replace(sample.steps, examined=0, set_apart={}) == replace(full.steps, examined=0, set_apart={})
+    savings = {found.rule: found.saving for found in full.findings}
+    for found in sample.findings:
+        assert savings[found.rule].low - 0.01 <= found.saving.expected <= savings[found.rule].high + 0.01
+
+
+@pytest.fixture(scope="module")
+def stalled(tmp_path_factory):
+    """A job of which step 1,001 alone waits for as long as 150 steps take."""
+    job = small_training()
+    stall = Label("collect garbage", (Cpu(150 * step_ns(job)),))
+    return written(tmp_path_factory.mktemp("stalled"), replace(job, outliers=Outliers(at=(1000,), extra=(stall,))))
+
+
+@pytest.mark.parametrize("rule", sorted(SCENARIOS.keys() - {"no-gpu-work"}))
+def test_each_problem_is_found_as_in_the_whole_trace(rule, tmp_path):
+    job = SCENARIOS[rule](0).job
+    sample, full = both(written(tmp_path, replace(job, steps=300)))
+    assert_agree(sample, full)
+
+
+def test_totals_and_every_steps_time_are_exact(stalled):
+    sample, full = both(stalled)
+    assert np.array_equal(sample.scope.steps.edges, full.scope.steps.edges)
+    assert np.array_equal(sample.scope.steps.number, full.scope.steps.number)
+    assert (sample.totals, sample.kernels, sample.copies, sample.calls) == (
+        full.totals,
+        full.kernels,
+        full.copies,
+        full.calls,
+    )
+    ranges = [{row.name: row for row in result.ranges} for result in (sample, full)]
+    assert ranges[0].keys() == ranges[1].keys()
+    for name, row in ranges[1].items():
+        assert (ranges[0][name].calls, ranges[0][name].total_ns) == (row.calls, row.total_ns)
+        assert ranges[0][name].gpu_ns == pytest.approx(row.gpu_ns, rel=0.01)
+    assert sum(sample.devices[0].ledger.values()) == full.devices[0].span_ns
+
+
+def test_one_stall_among_many_steps_is_found_and_keeps_its_weight(stalled):
+    sample, full = both(stalled)
+    assert_agree(sample, full)
+    assert 0.08 < shares(sample)[buckets.HOST] < 0.1
+    assert sample.findings[0].summary == full.findings[0].summary
+    assert sample.findings[0].summary.startswith("1 of 1,4")
+    assert explain(sample, step="slowest").text == explain(full, step="slowest").text
+    idle = [{region.name: region.idle_ns for region in result.regions}["collect garbage"] for result in (sample, full)]
+    assert idle[0] == pytest.approx(idle[1], rel=0.01)
+
+
+def test_the_report_says_that_it_sampled(stalled):
+    sample, full = both(stalled)
+    assert [notice.code for notice in sample.notices] == ["sampled"]
+    assert sample.to_dict()["steps"]["examined"] < 0.3 * sample.steps.count
+    assert f"A sample of {sample.steps.examined} was examined." in sample.to_markdown()
+    assert "Not in the sample" in sample.to_html()
+    assert not full.notices
+    assert full.steps.examined == full.steps.count
+
+
+def test_a_short_window_is_read_whole(stalled):
+    step_s = sampled(stalled).steps.median_ns / 1e9
+    sample, full = both(stalled, window=(300.5 * step_s, 340.5 * step_s))
+    assert not sample.notices
+    assert sample.breakdown == full.breakdown
+    assert np.array_equal(sample.scope.steps.number, full.scope.steps.number)
+    assert sample.totals == full.totals
+
+
+def test_a_long_window_is_sampled_within_itself(stalled):
+    step_s = sampled(stalled).steps.median_ns / 1e9
+    assert_agree(*both(stalled, window=(600 * step_s, 1500 * step_s)))
+
+
+def test_a_step_or_moment_that_is_asked_about_is_in_the_sample(stalled):
+    sample, full = both(stalled)
+    slot = int(np.flatnonzero(~sample.scope.steps.is_read)[40])
+    number = int(sample.scope.steps.number[slot])
+    assert explain(sampled(stalled, step=number), step=number).breakdown == explain(full, step=number).breakdown
+    at_ns = sum(full.scope.steps.bounds(slot)) // 2 - full.scope.measured.origin_ns
+    assert explain(sampled(stalled, at_ns=at_ns), at=at_ns / 1e9).text == explain(full, at=at_ns / 1e9).text
+
+
+@pytest.mark.parametrize("markers", [True, False])
+def test_a_loader_whose_workers_take_turns(markers, tmp_path):
+    job = small_training(markers=markers)
+    job = replace(job, loader=Loader(6 * step_ns(job), workers=4), noise=replace(job.noise, loader=0.3))
+    sample, full = both(written(tmp_path, job))
+    assert full.findings[0].rule == "input-stall"
+    assert_agree(sample, full)
+
+
+def test_evaluation_between_epochs_keeps_its_share(tmp_path):
+    job = small_training(markers=False)
+    forward = tuple(Kernel(library.elementwise(f"Evaluate{layer}"), 400 * US) for layer in range(5))
+    evaluation = (Cpu(20 * MS), *[Label("validate", (*forward, Kernel(library.LOSS, 5 * US), sim.item()))] * 40)
+    sample, full = both(written(tmp_path, replace(job, outliers=Outliers(at=(299, 599, 899, 1199), extra=evaluation))))
+    assert {"train", "eval"} <= {phase.kind for phase in full.phases}
+    assert_agree(sample, full)
+
+
+def test_a_servers_prefills_and_tokens_keep_their_shares(tmp_path):
+    sample, full = both(written(tmp_path, replace(server(), steps=80)))
+    assert_agree(sample, full)
+    assert sample.phases[0].tokens_per_s == pytest.approx(full.phases[0].tokens_per_s)
+
+
+def test_the_late_rank_of_a_job_in_one_file_is_named(tmp_path):
+    sample, full = both(written(tmp_path, replace(data_parallel(0), steps=300), 3, straggler=sim.Straggler(1)))
+    assert_agree(sample, full)
+    assert sample.to_dict()["job"]["straggler"]["rank"] == full.to_dict()["job"]["straggler"]["rank"] == 1
+
+
+def test_a_host_that_is_far_ahead_loses_no_launches(tmp_path):
+    step = tuple(Kernel(library.elementwise(f"Stage{stage}"), 300 * US) for stage in range(12))
+    sample, full = both(written(tmp_path, Job(step, steps=3000, noise=Noise(kernel=0.01))))
+    assert [notice.code for notice in sample.notices] == ["sampled"]
+    assert_agree(sample, full)
+
+
+def test_a_trace_with_no_loop_is_read_whole(tmp_path):
+    dice = Dice("no loop")
+    work = tuple(Kernel(library.elementwise(f"Op{dice.integer(0, 1500)}"), 20 * US) for _ in range(LEAST_OPS + 1))
+    assert sampled(written(tmp_path, Job(work, steps=1, markers=False))).scope.trace.sample is None
+
+
+def test_a_short_trace_is_read_whole(tmp_path):
+    assert sampled(written(tmp_path, healthy(0))).scope.trace.sample is None
