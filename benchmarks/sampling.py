@@ -2,7 +2,7 @@
 
     python -m benchmarks.sampling --tiler tile_trace.py EXPORT.sqlite...
 
-The threshold for sampling is lowered in proportion, so that the traces need not have millions of kernels.
+Each is sampled in both ways: in memory, and from an outline of its file, as a much longer one would be.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from traceanalyzer.api.analysis import analyze_with
@@ -30,17 +31,14 @@ def largest_difference(one: dict[str, float], other: dict[str, float]) -> float:
     return max((100 * abs(one.get(key, 0) - other.get(key, 0)) for key in one | other), default=0)
 
 
-def compare(path: Path, least_ops: int) -> str:
-    """Return the cells of one trace's row."""
-    settings = Settings()
-    sampled = analyze_with(path, settings, Sampler(settings.selection, least_ops=least_ops))
-    if not sampled.scope.trace.sample:
-        return "read whole | | | | |"
-    full = analyze_with(path, settings)
+def compare(sampled: Result, full: Result) -> str:
+    """Return the cells of one row."""
+    if not sampled.steps or sampled.steps.examined == sampled.steps.count:
+        return "all | | | | |"
     savings = [{found.rule: found.saving.expected for found in result.findings} for result in (full, sampled)]
     counts = [result.steps.count if result.steps else 0 for result in (full, sampled)]
     cells = (
-        f"{len(sampled.scope.trace.ops) / len(full.scope.trace.ops):.0%}",
+        f"{len(sampled.scope.ops) / len(full.scope.ops):.0%}",
         "same" if counts[0] == counts[1] else f"{counts[0]:,} against {counts[1]:,}",
         "same" if full.verdict.bound == sampled.verdict.bound else "DIFFERS",
         ", ".join(sorted(savings[0].keys() ^ savings[1].keys())) or "same",
@@ -60,16 +58,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("exports", type=Path, nargs="+")
     parser.add_argument("--tiler", type=Path, required=True)
-    parser.add_argument("--kernels", type=int, default=600_000)
+    parser.add_argument("--kernels", type=int, default=1_000_000)
     options = parser.parse_args()
-    print("| Trace | Operations read | Steps | Verdict | Findings | Shares, points | Savings, points |")
-    print("|---" * 7 + "|")
+    print("| Trace | Sampled | Operations examined | Steps | Verdict | Findings | Shares, points | Savings, points |")
+    print("|---" * 8 + "|")
     for source in filter(has_kernels, options.exports):
         with tempfile.TemporaryDirectory() as folder:
             long = Path(folder, source.name)
             tile = [sys.executable, options.tiler, source, long, str(options.kernels)]
             subprocess.run(tile, check=True, stdout=subprocess.DEVNULL)
-            print(f"| {source.stem} | {compare(long, options.kernels // 2)} |", flush=True)
+            settings = Settings()
+            full, usual = analyze_with(long, settings), Sampler(settings.selection)
+            for way, sampler in {"in memory": usual, "from an outline": replace(usual, least_ops=1)}.items():
+                print(f"| {source.stem} | {way} | {compare(analyze_with(long, settings, sampler), full)} |", flush=True)
 
 
 if __name__ == "__main__":

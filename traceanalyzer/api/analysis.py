@@ -95,7 +95,7 @@ def analyze_with(source: Trace | Sequence[Trace] | Files, settings: Settings, sa
             return analyze_job([*traces, *inputs.units], settings, spoiled)
         options = replace(settings.read, while_waiting=_import_ahead, sampler=sampler)
         trace = traces[0] if traces else readers.read_unit(inputs.units[0], options)
-    return _analyze_trace(trace, settings)
+    return _analyze_trace(trace, settings, sampler)
 
 
 def _import_ahead() -> None:
@@ -103,7 +103,7 @@ def _import_ahead() -> None:
         import_module(f"traceanalyzer.{module}")
 
 
-def _analyze_trace(trace: Trace, settings: Settings) -> Result:
+def _analyze_trace(trace: Trace, settings: Settings, sampler: Sampler | None) -> Result:
     from traceanalyzer.api.result import Result
     from traceanalyzer.engine.diagnose import Input, diagnose
     from traceanalyzer.measure.measured import MeasuredTrace
@@ -111,7 +111,7 @@ def _analyze_trace(trace: Trace, settings: Settings) -> Result:
 
     if settings.read.progress:
         settings.read.progress("Analyzing")
-    measured = MeasuredTrace(trace, settings.selection)
+    measured = MeasuredTrace(trace, settings.selection, sampler.thin if sampler else None)
     if len({device.process for device in measured.devices}) > 1 or len(trace.faults.lost_launches):
         from traceanalyzer.api.jobs import analyze_processes
 

@@ -36,7 +36,13 @@ _LISTED_LENGTH = 40
 class MeasuredTrace:
     """The operations that the user selected, split into devices. A summary has no devices."""
 
-    def __init__(self, trace: Trace, selection: Selection | None = None) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        selection: Selection | None = None,
+        thin: "Callable[[MeasuredTrace], list[Device]] | None" = None,
+    ) -> None:
+        """`thin` may replace the devices by samples of them, before anything but their steps is measured."""
         self.trace = trace
         self.selection = selection or Selection()
         self.catalog = Catalog(trace.ops)
@@ -54,6 +60,8 @@ class MeasuredTrace:
         self._operators: dict[Device, OperatorCalls | None] = {}
         self._check_step_range()
         self._check_phase()
+        if thin:
+            self.devices = thin(self)
         if len(self.devices) > 1:
             each(call, [*(device.measure for device in self.devices), lambda: self.tables], len(self.ops))
 
@@ -160,4 +168,5 @@ class MeasuredTrace:
 def _own_work_ns(device: Device) -> int:
     """Sum the device's GPU time without collectives, whose length includes waiting for others."""
     lane = device.lane
-    return int(lane.ops.duration[lane.bucket != buckets.BUSY.index(buckets.COMMUNICATION)].sum())
+    own = lane.bucket != buckets.BUSY.index(buckets.COMMUNICATION)
+    return int((lane.ops.duration[own] * device.multiplicity[own]).sum())

@@ -105,8 +105,10 @@ def _report(request: Request, skipped: Skipped, numbered: tuple[int, list[Unit]]
         if len(units) > 1:
             result = analyze_job(units, settings, skipped)
         else:
-            options = replace(settings.read, sampler=Sampler(settings.selection))
-            result = analyze_with(readers.read_unit(units[0], options), settings)
+            sampler = Sampler(settings.selection)
+            result = analyze_with(
+                readers.read_unit(units[0], replace(settings.read, sampler=sampler)), settings, sampler
+            )
     except InputError as error:
         return Entry.refused(error)
     report_stage("Writing the report")

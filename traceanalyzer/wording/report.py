@@ -155,8 +155,9 @@ class Report:
         if not self.tables_follow_phase:
             return self.totals, self.kernel_table
         scope = self.scope
+        is_sampled = scope.weight is not scope.steady
         trace = replace(scope.trace, ops=scope.ops.take(scope.steady))
-        return kernel_table(trace, scope.catalog, weight=scope.multiplicity[scope.steady] if trace.sample else None)
+        return kernel_table(trace, scope.catalog, weight=scope.multiplicity[scope.steady] if is_sampled else None)
 
     @cached_property
     def follow_up(self) -> FollowUp | None:

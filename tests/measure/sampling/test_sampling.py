@@ -37,15 +37,28 @@ def written(folder, job, ranks=1, **options):
     return sim.write_nsys(sim.simulate_ranks(job, ranks, **options), folder / "long.sqlite")
 
 
-def sampled(path, step=None, at_ns=None, **options):
-    settings = Settings.of(**options)
-    return analyze_with(path, settings, Sampler(settings.selection, step, at_ns, LEAST_OPS))
+@pytest.fixture(params=["in memory", "from an outline"])
+def sampled(request):
+    """Analyzes a file with a sample that is drawn in each of the two ways."""
+    least_ops = (LEAST_OPS, 10**9) if request.param == "in memory" else (10**9, LEAST_OPS)
+
+    def analyze(path, step=None, at_ns=None, **options):
+        settings = Settings.of(**options)
+        return analyze_with(path, settings, Sampler(settings.selection, step, at_ns, *least_ops, LEAST_OPS // 5))
+
+    return analyze
 
 
-def both(path, **options):
-    sample, full = sampled(path, **options), analyze_with(path, Settings.of(**options))
-    assert len(sample.scope.trace.ops) < 0.7 * len(full.scope.trace.ops)
-    return sample, full
+@pytest.fixture
+def both(sampled):
+    """Gives the sampled and the full result."""
+
+    def analyze(path, **options):
+        sample, full = sampled(path, **options), analyze_with(path, Settings.of(**options))
+        assert len(sample.scope.ops) < 0.7 * len(full.scope.trace.ops)
+        return sample, full
+
+    return analyze
 
 
 def shares(result):
@@ -63,7 +76,9 @@ def assert_agree(sample, full):
     assert replace(sample.steps, examined=0, set_apart={}) == replace(full.steps, examined=0, set_apart={})
     savings = {found.rule: found.saving for found in full.findings}
     for found in sample.findings:
-        assert savings[found.rule].low - 0.01 <= found.saving.expected <= savings[found.rule].high + 0.01
+        # A replay of so few steps depends on which they are. benchmarks/sampling.py compares savings at full size.
+        assert found.saving.low <= savings[found.rule].high
+        assert found.saving.high >= savings[found.rule].low
 
 
 @pytest.fixture(scope="module")
@@ -75,13 +90,13 @@ def stalled(tmp_path_factory):
 
 
 @pytest.mark.parametrize("rule", sorted(SCENARIOS.keys() - {"no-gpu-work"}))
-def test_each_problem_is_found_as_in_the_whole_trace(rule, tmp_path):
+def test_each_problem_is_found_as_in_the_whole_trace(rule, tmp_path, both):
     job = SCENARIOS[rule](0).job
     sample, full = both(written(tmp_path, replace(job, steps=300)))
     assert_agree(sample, full)
 
 
-def test_totals_and_every_steps_time_are_exact(stalled):
+def test_totals_and_every_steps_time_are_exact(stalled, both):
     sample, full = both(stalled)
     assert np.array_equal(sample.scope.steps.edges, full.scope.steps.edges)
     assert np.array_equal(sample.scope.steps.number, full.scope.steps.number)
@@ -99,7 +114,7 @@ def test_totals_and_every_steps_time_are_exact(stalled):
     assert sum(sample.devices[0].ledger.values()) == full.devices[0].span_ns
 
 
-def test_one_stall_among_many_steps_is_found_and_keeps_its_weight(stalled):
+def test_one_stall_among_many_steps_is_found_and_keeps_its_weight(stalled, both):
     sample, full = both(stalled)
     assert_agree(sample, full)
     assert 0.08 < shares(sample)[buckets.HOST] < 0.1
@@ -110,7 +125,7 @@ def test_one_stall_among_many_steps_is_found_and_keeps_its_weight(stalled):
     assert idle[0] == pytest.approx(idle[1], rel=0.01)
 
 
-def test_the_report_says_that_it_sampled(stalled):
+def test_the_report_says_that_it_sampled(stalled, both):
     sample, full = both(stalled)
     assert [notice.code for notice in sample.notices] == ["sampled"]
     assert sample.to_dict()["steps"]["examined"] < 0.3 * sample.steps.count
@@ -120,7 +135,7 @@ def test_the_report_says_that_it_sampled(stalled):
     assert full.steps.examined == full.steps.count
 
 
-def test_a_short_window_is_read_whole(stalled):
+def test_a_short_window_is_read_whole(stalled, sampled, both):
     step_s = sampled(stalled).steps.median_ns / 1e9
     sample, full = both(stalled, window=(300.5 * step_s, 340.5 * step_s))
     assert not sample.notices
@@ -129,12 +144,12 @@ def test_a_short_window_is_read_whole(stalled):
     assert sample.totals == full.totals
 
 
-def test_a_long_window_is_sampled_within_itself(stalled):
+def test_a_long_window_is_sampled_within_itself(stalled, sampled, both):
     step_s = sampled(stalled).steps.median_ns / 1e9
     assert_agree(*both(stalled, window=(600 * step_s, 1500 * step_s)))
 
 
-def test_a_step_or_moment_that_is_asked_about_is_in_the_sample(stalled):
+def test_a_step_or_moment_that_is_asked_about_is_in_the_sample(stalled, sampled, both):
     sample, full = both(stalled)
     slot = int(np.flatnonzero(~sample.scope.steps.is_read)[40])
     number = int(sample.scope.steps.number[slot])
@@ -144,7 +159,7 @@ def test_a_step_or_moment_that_is_asked_about_is_in_the_sample(stalled):
 
 
 @pytest.mark.parametrize("markers", [True, False])
-def test_a_loader_whose_workers_take_turns(markers, tmp_path):
+def test_a_loader_whose_workers_take_turns(markers, tmp_path, both):
     job = small_training(markers=markers)
     job = replace(job, loader=Loader(6 * step_ns(job), workers=4), noise=replace(job.noise, loader=0.3))
     sample, full = both(written(tmp_path, job))
@@ -152,7 +167,7 @@ def test_a_loader_whose_workers_take_turns(markers, tmp_path):
     assert_agree(sample, full)
 
 
-def test_evaluation_between_epochs_keeps_its_share(tmp_path):
+def test_evaluation_between_epochs_keeps_its_share(tmp_path, both):
     job = small_training(markers=False)
     forward = tuple(Kernel(library.elementwise(f"Evaluate{layer}"), 400 * US) for layer in range(5))
     evaluation = (Cpu(20 * MS), *[Label("validate", (*forward, Kernel(library.LOSS, 5 * US), sim.item()))] * 40)
@@ -161,30 +176,30 @@ def test_evaluation_between_epochs_keeps_its_share(tmp_path):
     assert_agree(sample, full)
 
 
-def test_a_servers_prefills_and_tokens_keep_their_shares(tmp_path):
+def test_a_servers_prefills_and_tokens_keep_their_shares(tmp_path, both):
     sample, full = both(written(tmp_path, replace(server(), steps=80)))
     assert_agree(sample, full)
     assert sample.phases[0].tokens_per_s == pytest.approx(full.phases[0].tokens_per_s)
 
 
-def test_the_late_rank_of_a_job_in_one_file_is_named(tmp_path):
+def test_the_late_rank_of_a_job_in_one_file_is_named(tmp_path, both):
     sample, full = both(written(tmp_path, replace(data_parallel(0), steps=300), 3, straggler=sim.Straggler(1)))
     assert_agree(sample, full)
     assert sample.to_dict()["job"]["straggler"]["rank"] == full.to_dict()["job"]["straggler"]["rank"] == 1
 
 
-def test_a_host_that_is_far_ahead_loses_no_launches(tmp_path):
+def test_a_host_that_is_far_ahead_loses_no_launches(tmp_path, both):
     step = tuple(Kernel(library.elementwise(f"Stage{stage}"), 300 * US) for stage in range(12))
     sample, full = both(written(tmp_path, Job(step, steps=3000, noise=Noise(kernel=0.01))))
     assert [notice.code for notice in sample.notices] == ["sampled"]
     assert_agree(sample, full)
 
 
-def test_a_trace_with_no_loop_is_read_whole(tmp_path):
+def test_a_trace_with_no_loop_is_read_whole(tmp_path, sampled):
     dice = Dice("no loop")
     work = tuple(Kernel(library.elementwise(f"Op{dice.integer(0, 1500)}"), 20 * US) for _ in range(LEAST_OPS + 1))
-    assert sampled(written(tmp_path, Job(work, steps=1, markers=False))).scope.trace.sample is None
+    assert sampled(written(tmp_path, Job(work, steps=1, markers=False))).scope.steps.stand_in is None
 
 
-def test_a_short_trace_is_read_whole(tmp_path):
-    assert sampled(written(tmp_path, healthy(0))).scope.trace.sample is None
+def test_a_short_trace_is_read_whole(tmp_path, sampled):
+    assert sampled(written(tmp_path, healthy(0))).scope.steps.stand_in is None

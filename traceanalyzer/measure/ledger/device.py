@@ -1,6 +1,7 @@
 """The measurements of one device's whole span, each computed when first asked for."""
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +25,7 @@ class Device:
     def __init__(
         self, lane: Lane, whole: Lane, gpus: Mapping[int, Gpu], selection: Selection, runtime: Runtime
     ) -> None:
-        """`whole` is the lane without the user's window."""
+        """`whole` is the lane without the user's window, and before any sample is drawn from it."""
         self.lane, self.whole = lane, whole
         self.id, self.process = lane.owner
         self.gpu = gpus.get(self.id)
@@ -56,7 +57,7 @@ class Device:
         steps = self.steps
         if steps.stand_in is None:
             return np.broadcast_to(1, len(self.lane.ops))
-        return np.repeat(steps.multiplicity, np.diff(self.ledger.first_rows))
+        return steps.multiplicity[steps.slot_of(self.lane.ops.start)]
 
     @cached_property
     def host(self) -> Host:
@@ -66,10 +67,22 @@ class Device:
     def ledger(self) -> Ledger:
         return build_ledger(self.lane, self.steps, self.host)
 
-    def measure(self) -> None:
-        """Work out the costly parts now. Threads can call this, where `cached_property` would make them take turns."""
-        if "ledger" not in vars(self):
+    def with_sample(self, lane: Lane, phases: list[Phase]) -> "Device":
+        """Return this device with only some of its events, and with phases that say what those stand for."""
+        sampled = copy(self)
+        sampled.lane, sampled.phases = lane, phases
+        return sampled
+
+    # Threads can call the next two, where `cached_property` would make them take turns.
+
+    def find_phases(self) -> None:
+        if "phases" not in vars(self):
             self.phases = find_phases(self.lane, self.whole, self._selection)
+
+    def measure(self) -> None:
+        """Work out the costly parts now."""
+        if "ledger" not in vars(self):
+            self.find_phases()
             self.host = self._measure_host()
             self.ledger = build_ledger(self.lane, self.steps, self.host)
 

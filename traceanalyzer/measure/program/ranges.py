@@ -90,7 +90,7 @@ def usual_range(lane: Lane, start: Ints, end: Ints) -> str | None:
 
 def range_rows(trace: Trace, device: Device | None) -> list[RangeRow]:
     """Sum the ranges of the judged device's process, or of a summary. The most time comes first."""
-    ranges = device.lane.ranges if device else trace.ranges
+    ranges = device.whole.ranges if device else trace.ranges
     if device and trace.sample:
         ranges = trace.sample.totals.ranges.take(trace.sample.totals.ranges.process == device.process)
     if not len(ranges):

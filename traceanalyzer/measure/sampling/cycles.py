@@ -1,6 +1,6 @@
 """Cuts the outline of a device into cycles, and describes each by a few figures."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,10 +19,10 @@ from traceanalyzer.trace.tables import Floats, Ints, Mask
 _STEPS_COMPARED = 32
 _NEARLY_ALL = 0.9  # of those steps must run a pair of kernels equally often, for it to mark them
 _ONE_STEP = 1.25  # a cycle with more or fewer operations than known steps, by this factor, holds other work
-_WARM_UP = 10  # the first steps, which may all be warm-up
+WARM_UP = 10  # the first steps, which may all be warm-up
 # Cycles are of one kind if they agree to within these: in length, GPU time and operations as ratios, and in mix.
 _SAME_KIND = (0.05, 0.1, 0.1, 0.02)
-_ACROSS_WINDOW = 10_000  # further than any two kinds are apart, so that a window's stand-ins lie within it
+_ACROSS_GROUPS = 10_000  # further than any two kinds of one group are apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,22 +90,24 @@ def find_cycles(
         if phase.repeats and len(sizes := np.diff(rows)[phase.steps.judged & is_whole]):
             is_one_step |= (size * _ONE_STEP >= sizes.min()) & (size <= _ONE_STEP * sizes.max())
     is_one_step[[0, -1]] = False
-    is_usual = is_one_step & (np.cumsum(is_one_step) > _WARM_UP)
+    is_usual = is_one_step & (np.cumsum(is_one_step) > WARM_UP)
 
     edges = np.r_[EARLIEST_NS, main.start[first_rows[1:]], LATEST_NS]
     in_window = (edges[1:] > window_ns[0]) & (edges[:-1] < window_ns[1])
     cut_by_window = in_window & ((edges[:-1] <= window_ns[0]) | (edges[1:] >= window_ns[1]))
     is_usual &= ~cut_by_window
+    return describe(streams.values(), identity, edges, is_usual, in_window, in_window)
+
+
+def describe(
+    streams: Iterable[StreamOutline], identity: Ints, edges: Ints, is_usual: Mask, in_window: Mask, group: Ints
+) -> Cycles:
+    """Sort the cycles between these edges into kinds. A cycle takes a stand-in of its own `group` if there is one."""
     op_count, busy_ns, numbers = _sums(streams, identity, edges[:-1])
     figures = [*np.log1p([np.diff(edges), busy_ns, op_count]), numbers / np.maximum(op_count, 1)]
-    return Cycles(edges, op_count, is_usual, in_window, *_kinds(figures, in_window), np.zeros(len(size), bool))
-
-
-def _kinds(figures: list[Floats], in_window: Mask) -> tuple[Ints, Ints]:
-    """Round each cycle's figures, and number those that agree alike. Returns the numbers, and the figures of each."""
     columns = [np.rint(figure / step).astype(np.int32) for figure, step in zip(figures, _SAME_KIND, strict=True)]
-    places, kind = distinct_rows([*columns, in_window * np.int32(_ACROSS_WINDOW)])
-    return kind, np.array(places)
+    places, kind = distinct_rows([*columns, group * np.int32(_ACROSS_GROUPS)])
+    return Cycles(edges, op_count, is_usual, in_window, kind, np.array(places), np.zeros(len(kind), bool))
 
 
 def _first_rows(main: StreamOutline, identity: Ints, first: Ints, stop: Ints) -> Ints | None:
@@ -150,17 +152,19 @@ def _marking_pair(pairs: list[Ints]) -> tuple[int, int] | None:
     return int(candidates[best]), int(usual_count[best])
 
 
-def _sums(streams: Mapping[int, StreamOutline], identity: Ints, start: Ints) -> Floats:
+def _sums(streams: Iterable[StreamOutline], identity: Ints, start: Ints) -> Floats:
     """Sum by cycle the operations, their durations, and an arbitrary number from 0 to 1 that each name has.
 
     The mean of those numbers differs between cycles that run other kernels, and hardly for a few more or less.
     """
     number_of = np.random.default_rng(0).random(len(identity))[identity]
     sums = np.zeros((3, len(start)))
-    for stream in streams.values():
+    for stream in streams:
         for block in blocks(len(stream.start)):
-            cycle = start.searchsorted(stream.start[block], side="right") - 1
-            own = slice(cycle[0], cycle[-1] + 1)
+            times = stream.start[block]
+            own = slice(start.searchsorted(times[0], side="right") - 1, start.searchsorted(times[-1], side="right"))
+            counts = np.diff(times.searchsorted(start[own]), append=len(times))
+            cycle = np.repeat(np.arange(len(counts)), counts)
             for total, values in zip(sums, (None, stream.duration[block], number_of[stream.name[block]]), strict=True):
-                total[own] += np.bincount(cycle - cycle[0], values)
+                total[own] += np.bincount(cycle, values)
     return sums

@@ -52,13 +52,16 @@ class Match:
         return replace(self._cycles, is_usual=self._cycles.is_usual & ~self.misfits)
 
     def stand_ins(self) -> StandIns:
-        """Give each cycle that is not examined a regular one of the nearest kind."""
-        cycles = self._cycles
-        known, unknown = np.flatnonzero(cycles.may_stand_in & self._regular), np.flatnonzero(~cycles.examined)
-        of_kind = {kind: known[rows] for kind, rows in groups(cycles.kind[known])}
-        kinds, stand_in = np.array(list(of_kind)), np.arange(len(cycles))
-        for kind, rows in groups(cycles.kind[unknown]):
-            nearest = of_kind[int(kinds[cycles.distance(kind)[kinds].argmin()])]
-            # Early ones stand for early ones, and each for equally many.
-            stand_in[unknown[rows]] = nearest[np.arange(len(rows)) * len(nearest) // len(rows)]
-        return StandIns(cycles.edges, stand_in)
+        return StandIns(self._cycles.edges, stand_ins(self._cycles, self._cycles.may_stand_in & self._regular))
+
+
+def stand_ins(cycles: Cycles, usable: Mask) -> Ints:
+    """Give each cycle that is not examined a usable one of the nearest kind. The others stand for themselves."""
+    known, unknown = np.flatnonzero(usable), np.flatnonzero(~cycles.examined)
+    of_kind = {kind: known[rows] for kind, rows in groups(cycles.kind[known])}
+    kinds, stand_in = np.array(list(of_kind)), np.arange(len(cycles))
+    for kind, rows in groups(cycles.kind[unknown]):
+        nearest = of_kind[int(kinds[cycles.distance(kind)[kinds].argmin()])]
+        # Early ones stand for early ones, and each for equally many.
+        stand_in[unknown[rows]] = nearest[np.arange(len(rows)) * len(nearest) // len(rows)]
+    return stand_in

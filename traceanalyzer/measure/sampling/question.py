@@ -1,8 +1,10 @@
-"""What a sample is drawn for."""
+"""What a sample is drawn for, and from what size on."""
 
 from dataclasses import dataclass
 
 from traceanalyzer.measure.timeline.selection import Selection
+
+MOST_READ = 0.7  # of the operations; a larger sample saves too little
 
 
 @dataclass(frozen=True)
@@ -12,4 +14,7 @@ class Question:
     selection: Selection
     step: int | None = None
     at_ns: int | None = None  # from the first GPU operation
-    least_ops: int = 2_000_000  # a trace with fewer GPU operations is read whole, which is about as quick
+    # Numbers of GPU operations. The first two are about where each way of sampling begins to pay.
+    least_held_ops: int = 1_000_000  # a trace in memory is sampled from here on
+    least_ops: int = 3_000_000  # a file is outlined from here on, and never read whole
+    even_ops: int = 200_000  # in the even sample

@@ -14,7 +14,7 @@ from traceanalyzer.measure.measured import MeasuredTrace
 from traceanalyzer.measure.sampling.choice import around, choose
 from traceanalyzer.measure.sampling.cycles import Cycles, find_cycles
 from traceanalyzer.measure.sampling.matching import Match
-from traceanalyzer.measure.sampling.question import Question
+from traceanalyzer.measure.sampling.question import MOST_READ, Question
 from traceanalyzer.measure.timeline.catalog import Catalog
 from traceanalyzer.measure.timeline.selection import Selection
 from traceanalyzer.trace import Trace
@@ -22,12 +22,10 @@ from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.long_file import LongFile, StreamOutline
 from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS, Owner
 
-# As parts of `Question.least_ops`.
-_EVEN_SAMPLE = 0.2
-_PROBES = (0.1, 0.8)  # tried in turn, until one holds enough steps
-_WHOLE_WINDOW = 0.5  # a smaller window is read whole
+# In multiples of the even sample's operations.
+_PROBES = (1, 8)  # tried in turn, until one holds enough steps
+_WHOLE_WINDOW = 5  # a smaller window is read whole
 
-_MOST_READ = 0.7  # of the operations; a larger sample saves too little
 _MOST_ROUNDS = 6  # one is usual, and a job with epochs takes three
 _MIX_COLUMNS = 251
 _ALL_TIME = Intervals.single(EARLIEST_NS, LATEST_NS)
@@ -55,9 +53,9 @@ class Search:
         for _ in range(_MOST_ROUNDS):
             if not devices:
                 break
-            devices = choose(devices, needed, int(_EVEN_SAMPLE * self._asked.least_ops))
+            devices = choose(devices, needed, self._asked.even_ops)
             spans = _time_without_cycles(self._file, devices) | {owner: it.time_read for owner, it in devices.items()}
-            if _op_count(self._file, spans) > _MOST_READ * _op_count(self._file, dict.fromkeys(spans, _ALL_TIME)):
+            if _op_count(self._file, spans) > MOST_READ * _op_count(self._file, dict.fromkeys(spans, _ALL_TIME)):
                 break
             trace = self._file.read(spans)
             found = self._measured(trace)
@@ -77,8 +75,8 @@ class Search:
 
     def _probe(self) -> tuple[Intervals, dict[Owner, Cycles]]:
         """Find the steps in a typical stretch. Returns the stretch, and the devices whose steps cut their outline."""
-        for share in _PROBES:
-            stretch = _typical_stretch(self._file, int(share * self._asked.least_ops))
+        for multiple in _PROBES:
+            stretch = _typical_stretch(self._file, multiple * self._asked.even_ops)
             spans = dict.fromkeys(self._file.streams, stretch)
             with suppress(InputError):  # the stretch may hold too few of the ranges that the user named
                 if devices := self._cycles(self._measured(self._file.read(spans)), spans):
@@ -103,7 +101,7 @@ class Search:
         needed = reduce(or_, _time_without_cycles(self._file, devices).values(), Intervals.single(0, 0))
         if asked.selection.window_ns:
             needed |= probed  # so that the loop is found even if the window holds little of it
-            if _op_count(self._file, dict.fromkeys(self._file.streams, window)) <= _WHOLE_WINDOW * asked.least_ops:
+            if _op_count(self._file, dict.fromkeys(self._file.streams, window)) <= _WHOLE_WINDOW * asked.even_ops:
                 needed |= window
         return needed if asked.at_ns is None else needed | around(devices, self._since_origin(asked.at_ns))
 
