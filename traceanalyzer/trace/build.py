@@ -37,7 +37,7 @@ def timeline(
     """
     notices = list(notices)
     calls, ranges = calls or Calls.of(), ranges or Ranges.of()
-    anchor = _typical_start(next(filter(len, (ops, calls, ranges, *further.values())), ops))
+    anchor = _typical_start(next(filter(len, (ops, calls, ranges)), ops))
     possible = _possible(ops, anchor)
     if dropped := len(ops) - int(possible.sum()):
         notices.append(_impossible(dropped, len(ops)))
@@ -45,12 +45,17 @@ def timeline(
     ops = _ordered(ops, possible)
     calls = _ordered(calls, _possible(calls, anchor))
     ranges = _ordered(ranges, _possible(ranges, anchor))
-    further = {name: _ordered(table, _possible(table, anchor)) for name, table in further.items()}
     role = roles(calls)
     ops = ops.with_columns(launch=_launches(ops, calls, role))
     unread = None if elsewhere is None else _launches(elsewhere, calls, role)
     faults, found = health.examine(ops, calls, role, _launches(gone, calls, role), capture.resolution_ns, unread)
-    return _with_tables(Trace(capture, ops, calls, ranges, True, (*notices, *found), faults), further)
+    return with_events(Trace(capture, ops, calls, ranges, True, (*notices, *found), faults), further)
+
+
+def with_events(trace: Trace, further: Mapping[str, Table]) -> Trace:
+    """Add further tables to a timeline, sorted and without their impossible rows."""
+    anchor = _typical_start(next(filter(len, (trace.ops, trace.calls, trace.ranges, *further.values())), trace.ops))
+    return _with_tables(trace, {name: _ordered(table, _possible(table, anchor)) for name, table in further.items()})
 
 
 def summary(

@@ -140,7 +140,7 @@ class Table:
     start: Ints = stored_as(np.int64, 0)  # nanoseconds
     end: Ints = stored_as(np.int64, 0)
     count: Ints = stored_as(np.int64, 1)
-    process: Ints = stored_as(np.int32, 0)
+    process: Ints = stored_as(np.int32, 0, is_id=True)
 
     # The column that says whose a row is. A table that belongs to a device declares the column `device`.
     BELONGS_TO: ClassVar[Literal["process", "device"]] = "process"
@@ -230,6 +230,12 @@ class Table:
         return sum_by(self.name, values, len(self.names))
 
     @cached_property
+    def time_by_name(self) -> Floats:
+        """The total time of each entry of `names`. It is summed in blocks, which spares a column of durations."""
+        parts = ((self.name[block], self.end[block] - self.start[block]) for block in blocks(len(self)))
+        return np.asarray(sum(np.bincount(*part, len(self.names)) for part in parts))
+
+    @cached_property
     def _rows_by_name(self) -> Ints:
         return np.asarray(sum(np.bincount(self.name[block], minlength=len(self.names)) for block in blocks(len(self))))
 
@@ -267,7 +273,7 @@ class Ops(Table):
 
     kind: Ints = stored_as(np.int8, Kind.KERNEL, enum=Kind)
     device: Ints = stored_as(np.int16, 0)
-    stream: Ints = stored_as(np.int32)
+    stream: Ints = stored_as(np.int32, is_id=True)
     correlation: Ints = stored_as(np.int64, is_id=True)  # ties the operation to its API call, within one process
     launch: Ints = stored_as(np.int32, row_of="calls")  # that call; filled in by trace.build
     bytes: Ints = stored_as(np.int64)  # of a copy or memset; in a summary, the total
@@ -319,7 +325,7 @@ class Ops(Table):
 class Calls(Table):
     """CUDA runtime and driver calls on the host, and the profiler's own pauses (named by `PROFILER_PAUSE`)."""
 
-    thread: Ints = stored_as(np.int32, 0)
+    thread: Ints = stored_as(np.int32, 0, is_id=True)
     correlation: Ints = stored_as(np.int64, is_id=True)
     stream: Ints = stored_as(np.int32, is_id=True)  # the stream that a sync waits for
 
@@ -333,7 +339,7 @@ PROFILER_PAUSE = "[profiler overhead]"
 class Ranges(Table):
     """Named stretches of host time: NVTX ranges, profiler steps and framework operators."""
 
-    thread: Ints = stored_as(np.int32, 0)  # the same numbering as Calls.thread
+    thread: Ints = stored_as(np.int32, 0, is_id=True)  # the same numbering as Calls.thread
 
 
 @dataclass(frozen=True, eq=False)

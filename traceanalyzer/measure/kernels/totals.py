@@ -190,7 +190,7 @@ def copy_rows(ops: Ops) -> list[CopyRow]:
 def call_rows(calls: Table) -> list[CallRow]:
     """Return a row for each API function."""
     count = calls.sum_by_name(calls.count)
-    total = calls.sum_by_name(calls.duration)
+    total = calls.time_by_name
     codes = _by_time(calls, total, np.flatnonzero(count))
     return [CallRow(calls.names[code], int(count[code]), int(total[code])) for code in codes.tolist()]
 

@@ -47,7 +47,7 @@ class Markers:
         self._family_of = np.array([codes.setdefault(family(name), len(codes)) for name in examples], np.int32)[form]
         self._families = list(codes)
         self._count = np.bincount(self._family_of, ranges.sum_by_name(ranges.count), len(codes))
-        self._time_ns = np.bincount(self._family_of, ranges.sum_by_name(ranges.duration), len(codes))
+        self._time_ns = np.bincount(self._family_of, ranges.time_by_name, len(codes))
 
     @cached_property
     def _issued(self) -> tuple[Ints, Ints]:
@@ -61,9 +61,8 @@ class Markers:
 
     def longest(self, named: bool) -> Iterator[str]:
         """Return the families with the most time, of those that are (or are not) named like a step."""
-        least_ns = (
-            0 if named else _BRIEF * (Intervals.single(self.lane.start_ns, self.lane.end_ns) - self.lane.unread).total
-        )
+        recorded = Intervals.single(self.lane.start_ns, self.lane.end_ns) - self.lane.unread
+        least_ns = 0 if named else _BRIEF * recorded.total
         codes = np.flatnonzero((self._count > 0) & (self._time_ns >= least_ns))
         codes = codes[np.argsort(-self._time_ns[codes], kind="stable")[:_FAMILIES_READ]].tolist()
         order = sorted(codes, key=lambda code: (-self._time_ns[code], self._families[code]))

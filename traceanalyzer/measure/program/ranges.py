@@ -96,7 +96,9 @@ def range_rows(trace: Trace, device: Device | None) -> list[RangeRow]:
     if not len(ranges):
         return []
     names, of_name = labels(ranges)
-    calls, total = (np.bincount(of_name, ranges.sum_by_name(ns), len(names)) for ns in (ranges.count, ranges.duration))
+    calls, total = (
+        np.bincount(of_name, it, len(names)) for it in (ranges.sum_by_name(ranges.count), ranges.time_by_name)
+    )
     gpu = idle = None
     if device and device.lane.launched.any() and len(device.lane.ranges):
         if trace.sample:  # the sample numbers its own names

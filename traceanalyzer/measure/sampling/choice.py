@@ -14,7 +14,8 @@ from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS, Owner
 from traceanalyzer.trace.tables import Ints, Mask
 
 # These are judgements.
-_RUNS = 12  # of the even sample. Runs and not single steps, since a replay and a loader's rhythm need neighbours
+# The even sample is made of runs of steps, since a replay and a loader's rhythm need neighbours.
+_RUNS = (6, 12)  # the fewest and the most
 _SHORTEST_RUN = 5  # steps
 _SLOWEST = 3
 _OF_A_RARE_KIND = 3  # so many cycles are read
@@ -71,8 +72,9 @@ def _time_of(cycles: Cycles, chosen: Ints) -> Intervals:
 
 def _even_sample(cycles: Cycles, share: float) -> Intervals:
     count = len(cycles.wanted)
-    length = max(int(share * count) // _RUNS, _SHORTEST_RUN)
-    centres = ((np.arange(_RUNS) + 0.5) / _RUNS * count).astype(int)
+    runs = int(np.clip(share * count // _SHORTEST_RUN, *_RUNS))
+    length = max(int(share * count) // runs, _SHORTEST_RUN)
+    centres = ((np.arange(runs) + 0.5) / runs * count).astype(int)
     places = (centres[:, None] + np.arange(length) - length // 2).ravel()
     return _time_of(cycles, cycles.wanted[places[(places >= 0) & (places < count)]])
 

@@ -17,4 +17,4 @@ class Question:
     # Numbers of GPU operations. The first two are about where each way of sampling begins to pay.
     least_held_ops: int = 1_000_000  # a trace in memory is sampled from here on
     least_ops: int = 3_000_000  # a file is outlined from here on, and never read whole
-    even_ops: int = 200_000  # in the even sample
+    even_ops: int = 150_000  # in the even sample

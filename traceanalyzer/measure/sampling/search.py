@@ -23,8 +23,8 @@ from traceanalyzer.trace.long_file import LongFile, StreamOutline
 from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS, Owner
 
 # In multiples of the even sample's operations.
-_PROBES = (1, 8)  # tried in turn, until one holds enough steps
-_WHOLE_WINDOW = 5  # a smaller window is read whole
+_PROBES = (1, 10)  # tried in turn, until one holds enough steps
+_WHOLE_WINDOW = 6  # a smaller window is read whole
 
 _MOST_ROUNDS = 6  # one is usual, and a job with epochs takes three
 _MIX_COLUMNS = 251

@@ -13,12 +13,12 @@ from traceanalyzer.measure.sampling.cycles import WARM_UP, Cycles, describe
 from traceanalyzer.measure.sampling.matching import stand_ins
 from traceanalyzer.measure.sampling.question import MOST_READ, Question
 from traceanalyzer.measure.timeline.lane import Lane
-from traceanalyzer.threads import each
+from traceanalyzer.threads import blocks, each
 from traceanalyzer.trace import UNKNOWN, Calls, Ops, Ranges
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.long_file import StreamOutline
 from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS
-from traceanalyzer.trace.tables import Table
+from traceanalyzer.trace.tables import Ints, Table
 
 
 def thinned(measured: MeasuredTrace, asked: Question) -> list[Device]:
@@ -84,9 +84,14 @@ def _part(lane: Lane, spans: Intervals) -> Lane:
     np.maximum.at(end, span, issued + 1)
     wanted = Intervals.union(start, end)
 
-    kept = np.flatnonzero(wanted.touches(lane.calls.start, lane.calls.end))
-    calls, ranges = lane.calls.take(kept), lane.ranges.take(wanted.touches(lane.ranges.start, lane.ranges.end))
+    kept = _rows_during(lane.calls, wanted)
+    calls, ranges = lane.calls.take(kept), lane.ranges.take(_rows_during(lane.ranges, wanted))
     ops = ops.with_columns(launch=np.where(launched, kept.searchsorted(ops.launch), UNKNOWN))
     tables: dict[type[Table], Table] = {**lane.tables, Ops: ops, Calls: calls, Ranges: ranges}
     unread = wanted.complement(EARLIEST_NS, LATEST_NS)
     return replace(lane, ops=ops, calls=calls, role=lane.role[kept], ranges=ranges, tables=tables, unread=unread)
+
+
+def _rows_during(table: Table, time: Intervals) -> Ints:
+    parts = (it.start + np.flatnonzero(time.touches(table.start[it], table.end[it])) for it in blocks(len(table)))
+    return np.concatenate(list(parts))

@@ -42,7 +42,7 @@ class LongExport(LongFile):
             ops, calls, ranges = timeline.read_events(self._db)
             ops, models, numbering = gpus.identify(self._db, ops, self._used)
             ops = ops.take(_start_in(ops, spans))
-            trace = timeline.complete(self._db, [ranges, calls, ops], models, numbering, self._work_of(calls))
+            trace = timeline.complete(self._db, ops, calls, ranges, models, numbering, self._work_of(calls))
         return replace(trace, sample=Sample(self.totals, {}, wanted.complement(EARLIEST_NS, LATEST_NS)))
 
     def _host_time(self, owner: Owner, spans: Intervals) -> Intervals:

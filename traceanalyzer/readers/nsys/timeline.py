@@ -1,7 +1,5 @@
 """Puts the tables of an export together as a trace."""
 
-from typing import Any
-
 from traceanalyzer.readers.nsys import (
     capture,
     collectives,
@@ -20,41 +18,43 @@ from traceanalyzer.readers.sqlite import Database, capacity
 from traceanalyzer.threads import meanwhile
 from traceanalyzer.trace import Calls, Gpu, Ops, Ranges, Trace, build
 from traceanalyzer.trace.host_tables import ThreadStates
+from traceanalyzer.trace.tables import Table
 
 
 def read_whole(db: Database) -> Trace:
     ops, calls, ranges = read_events(db)
     ops, models, numbering = gpus.identify(db, ops, gpus.used_pairs(ops))
-    held: list[Any] = [ranges, calls, ops]
-    del ops, calls, ranges
-    return complete(db, held, models, numbering)
+    return complete(db, ops, calls, ranges, models, numbering)
 
 
 def complete(
-    db: Database, held: list[Any], models: dict[int, Gpu], numbering: gpus.Numbering, elsewhere: Ops | None = None
+    db: Database,
+    ops: Ops,
+    calls: Calls,
+    ranges: Ranges,
+    models: dict[int, Gpu],
+    numbering: gpus.Numbering,
+    elsewhere: Ops | None = None,
 ) -> Trace:
-    """Read the further tables, and make the trace. `elsewhere` is as for `build.timeline`.
-
-    `held` hands over the only references to the ranges, calls and operations, so that each can be freed once sorted.
-    """
-    ranges, calls, ops = held
-    facts = capture.read(db, ops, models)
-    notices = diagnostics.read(db, len(ops))
+    """Make the trace, and read its further tables meanwhile. `elsewhere` is as for `build.timeline`."""
+    facts, notices = capture.read(db, ops, models), diagnostics.read(db, len(ops))
     ranges, gil_waits = thread_states.without_gil(ranges)
-    further = {
-        "operators": read_operators(db, ranges),
-        "gpu_metrics": gpu_metrics.read(db, numbering.of_gpu),
-        "memory": memory.read(db, numbering.of_pair),
-        "os_calls": os_calls.read(db, calls),
-        "thread_states": ThreadStates.concat([thread_states.read(db), gil_waits]),
-        "collectives": collectives.read(db, ranges),
-        "stacks": stacks.read(db, calls),
-        "library_calls": libraries.read_calls(db),
-        "drawing": libraries.read_drawing(db),
-    }
-    held[0] = ranges
-    del ops, calls, ranges
-    return build.timeline(facts, held.pop(), held.pop(), held.pop(), notices, elsewhere=elsewhere, **further)
+
+    def further() -> dict[str, Table]:
+        return {
+            "operators": read_operators(db, ranges),
+            "gpu_metrics": gpu_metrics.read(db, numbering.of_gpu),
+            "memory": memory.read(db, numbering.of_pair),
+            "os_calls": os_calls.read(db, calls),
+            "thread_states": ThreadStates.concat([thread_states.read(db), gil_waits]),
+            "collectives": collectives.read(db, ranges),
+            "stacks": stacks.read(db, calls),
+            "library_calls": libraries.read_calls(db),
+            "drawing": libraries.read_drawing(db),
+        }
+
+    with meanwhile(further, len(calls)) as further_tables:
+        return build.with_events(build.timeline(facts, ops, calls, ranges, notices, elsewhere), further_tables())
 
 
 def read_events(db: Database) -> tuple[Ops, Calls, Ranges]:

@@ -77,7 +77,7 @@ def _with_process(work: Work, calls: HipCalls, ranges: Ranges) -> Work:
     if not unnamed.any():
         return work
     process = next((table.process[0] for table in (calls, ranges) if len(table)), 0)
-    return work.with_columns(process=np.where(unnamed, process, work.process))
+    return work.with_columns(process=np.where(unnamed, process, work.process.astype(np.int32)))
 
 
 def _with_arguments(work: Work, calls: HipCalls, launch: Ints) -> Work:
