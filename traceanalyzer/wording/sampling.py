@@ -9,8 +9,7 @@ def notices(scope: Scope) -> list[Notice]:
     if not scope.device or scope.steps.is_read.all():
         return []
     text = (
-        "This trace is long, so only a sample of its steps was examined: some from all through the run, and the "
-        "unusual ones. Every step's time and the totals of kernels, copies and API calls are exact. Shares and savings "
-        "are estimates, and counts of events in findings and warnings are those of the sample."
+        "This trace is long, so only its unusual steps and an even sample of the others were examined. Step times and "
+        "totals are exact. Shares are estimates, and events that a finding or warning counts may be the sample's only."
     )
     return [Notice("sampled", text, int((~scope.steps.is_read).sum()), limits_trust=False)]
