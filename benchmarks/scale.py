@@ -3,12 +3,11 @@
     python -m benchmarks.scale --corpus CORPUS --tiler tile_trace.py [--nsys NSYS] [--only NAME ...]
 
 The tiler repeats a real trace up to a number of kernels. Inputs are built once in --data and take about 5 GB.
+The input of a hundred million kernels takes 22 GB more, and runs only with `--only unet-100M`.
 """
 
 import argparse
-import json
 import os
-import resource
 import shutil
 import sqlite3
 import subprocess
@@ -67,6 +66,7 @@ INPUTS = {
     },
     "vit-1M": ("vit", 1_000_000, None),
     "unet-10M": ("unet", 10_000_000, None),
+    "unet-100M": ("unet", 100_000_000, None),
 }
 
 
@@ -103,28 +103,6 @@ def typical(runs: list[tuple[float, float]]) -> tuple[float, float]:
     return median(seconds for seconds, _ in runs), max(megabytes for _, megabytes in runs)
 
 
-def stages(path: str) -> None:
-    """Run in a child: seconds for each stage, and the peak megabytes reached by its end."""
-    found, last = {}, time.perf_counter()
-
-    def done(stage: str) -> None:
-        nonlocal last
-        found[stage] = (time.perf_counter() - last, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-        last = time.perf_counter()
-
-    from traceanalyzer import analyze, load
-    from traceanalyzer.cli.allocator import reuse_freed_memory
-
-    reuse_freed_memory()  # as the command does
-    trace = load(path)
-    done("read")
-    result = analyze(trace)
-    done("diagnose")
-    result.to_html()
-    done("html")
-    print(json.dumps(found))
-
-
 def compare(name: str, path: Path, options: argparse.Namespace) -> float:
     ours, theirs = [], []
     for _ in range(options.repeats):  # in turn, so that a slow spell of the machine hits both
@@ -140,9 +118,10 @@ def compare(name: str, path: Path, options: argparse.Namespace) -> float:
         row += [f"{analysis:.0f} s", f"1/{(stats + analysis) / seconds:.1f}"] if analysis else ["", ""]
     else:
         row += [""] * 4
-    child = subprocess.run([sys.executable, __file__, "--stages", path], capture_output=True, check=True)
-    row += [f"{s:.1f} s, {mb:,.0f} MB" for s, mb in json.loads(child.stdout).values()]
     print(f"| {' | '.join(row)} |", flush=True)
+    if name == "unet-10M":
+        seconds_of_window, megabytes = typical([measure([*COMMAND, path, "--window", "300:310"]) for _ in ours])
+        print(f"| ten seconds of it | {seconds_of_window:.1f} s, {megabytes:,.0f} MB | | | | |", flush=True)
     return seconds
 
 
@@ -153,14 +132,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path(__file__).parent / "data")
     parser.add_argument("--nsys", default=shutil.which("nsys"))
     parser.add_argument("--no-analyze", action="store_true", help="leave out `nsys analyze`, which takes minutes")
-    parser.add_argument("--only", nargs="*", choices=list(INPUTS), default=list(INPUTS))
+    parser.add_argument("--only", nargs="*", choices=list(INPUTS), default=list(INPUTS)[:-1])
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     paths = {name: build(name, options) for name in options.only}
 
-    print("| Input | traceanalyze | `nsys stats` | Ratio | `nsys analyze` | Ratio to both | Read | Diagnose | HTML |")
-    print("|---" * 9 + "|")
+    print("| Input | traceanalyze | `nsys stats` | Ratio | `nsys analyze` | Ratio to both |")
+    print("|---" * 6 + "|")
     seconds = {name: compare(name, path, options) for name, path in paths.items()}
     if {"unet-1M", "unet-10M"} <= seconds.keys():
         print(f"\nTen times the kernels take {seconds['unet-10M'] / seconds['unet-1M']:.1f} times as long.")
@@ -173,4 +152,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    stages(sys.argv[2]) if sys.argv[1:2] == ["--stages"] else main()
+    main()

@@ -107,8 +107,8 @@ def _still_running_ns(ops: Ops, calls: Calls, own: Ints, syncs: Ints) -> Ints:
     """For each sync, how long after its return the last of the operations `own` that was launched before it ends."""
     issued = calls.start[ops.launch[own]]
     if not is_sorted(issued):
-        own = own[np.argsort(issued, kind="stable")]
-        issued.sort(kind="stable")
+        order = np.argsort(issued, kind="stable")
+        own, issued = own[order], issued[order]
     before = np.searchsorted(issued, calls.start[syncs]) - 1
     return np.asarray(ops.end[own[before[before >= 0]]] - calls.end[syncs[before >= 0]])
 

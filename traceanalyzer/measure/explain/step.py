@@ -64,8 +64,11 @@ class Slots:
         first_rows = self._ledger.first_rows
         self._rows = np.concatenate([np.arange(first_rows[slot], first_rows[slot + 1]) for slot in slots.tolist()])
         self.breakdown = {bucket: float(ns[slots].mean()) for bucket, ns in self._ledger.by_slot.items()}
-        self.kernels = KernelSums.of(scope, self._rows, len(slots))
         self.tokens = None if scope.steps.tokens is None else series.level(scope.steps.tokens[slots])
+
+    @cached_property
+    def kernels(self) -> KernelSums:
+        return KernelSums.of(self._scope, self._rows, len(self.slots))
 
     @cached_property
     def by_node(self) -> tuple[Floats, Floats]:

@@ -55,8 +55,8 @@ class Markers:
         rows = np.flatnonzero(self.lane.on_main_stream & self.lane.launched)
         times = self.lane.calls.start[self.lane.ops.launch[rows]]
         if not is_sorted(times):
-            rows = rows[np.argsort(times, kind="stable")]
-            times.sort(kind="stable")
+            order = np.argsort(times, kind="stable")
+            rows, times = rows[order], times[order]
         return np.append(rows, len(self.lane.ops)), times
 
     def longest(self, named: bool) -> Iterator[str]:
