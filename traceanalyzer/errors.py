@@ -21,3 +21,11 @@ class NotAProfile(InputError):
 
 class UnusableCounters(InputError):
     """Nsight Compute's output that cannot be used. Beside a timeline it is known not to be a lost rank."""
+
+
+# What the interpreter, the loader and SQLite say when they get no memory, as under `ulimit -v`.
+_NO_MEMORY = ("can't start new thread", "failed to map segment", "Cannot allocate memory", "out of memory")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY)

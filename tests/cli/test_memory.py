@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from traceanalyzer.api import analysis
@@ -5,8 +7,21 @@ from traceanalyzer.errors import InputError
 from traceanalyzer.readers import room
 
 
-def test_running_out_of_memory_is_bad_input_and_no_fault_of_ours(cli, demo, monkeypatch):
-    monkeypatch.setattr(analysis, "analyze_with", lambda *_: bytearray(2**60))
+def huge_array(*_):
+    return bytearray(2**60)
+
+
+def thread_with_huge_stack(*_):
+    usual = threading.stack_size(2**60)
+    try:
+        threading.Thread().start()
+    finally:
+        threading.stack_size(usual)
+
+
+@pytest.mark.parametrize("allocate", [huge_array, thread_with_huge_stack])
+def test_running_out_of_memory_is_bad_input_and_no_fault_of_ours(allocate, cli, demo, monkeypatch):
+    monkeypatch.setattr(analysis, "analyze_with", allocate)
     code, _, error = cli(demo)
     assert code == 2
     assert "not enough memory" in error

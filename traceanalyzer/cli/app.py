@@ -19,7 +19,7 @@ from traceanalyzer.cli.allocator import reuse_freed_memory
 from traceanalyzer.cli.console import complain
 from traceanalyzer.cli.help import Command
 from traceanalyzer.cli.streams import guard_standard_streams
-from traceanalyzer.errors import InputError
+from traceanalyzer.errors import InputError, is_out_of_memory
 from traceanalyzer.version import __version__
 
 BAD_INPUT, OUR_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 70, 130, 141
@@ -84,12 +84,12 @@ def run(arguments: Sequence[str]) -> int:
     except InputError as error:
         complain("Error", str(error))
         return BAD_INPUT
-    except MemoryError:
-        complain("Error", f"there is not enough memory for this trace. {SHORTER_CAPTURE}")
-        return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
-    except Exception:
+    except Exception as error:
+        if is_out_of_memory(error):
+            complain("Error", f"there is not enough memory for this trace. {SHORTER_CAPTURE}")
+            return BAD_INPUT
         traceback.print_exc()
         complain("Error", "This is a fault in traceanalyze, not in your file. Please report it with the lines above.")
         return OUR_FAULT

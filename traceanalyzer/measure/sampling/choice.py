@@ -82,7 +82,7 @@ def _even_sample(cycles: Cycles, share: float) -> Intervals:
 def _indispensable(cycles: Cycles) -> Intervals:
     """Return the time of all that is no usual step, of the first usual step of each group, and of the slowest."""
     wanted = cycles.wanted
-    slowest = wanted[np.argsort(np.diff(cycles.edges)[wanted], kind="stable")[-_SLOWEST:]]
+    slowest = wanted[np.argsort(-np.diff(cycles.edges)[wanted], kind="stable")[:_SLOWEST]]
     usual = np.flatnonzero(cycles.is_usual)
     _, of_each_group = np.unique(cycles.places[cycles.kind[usual], -1], return_index=True)
     return _time_of(cycles, np.r_[np.flatnonzero(~cycles.is_usual), usual[of_each_group], slowest])

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from traceanalyzer.errors import InputError
+from traceanalyzer.errors import InputError, is_out_of_memory
 from traceanalyzer.readers.sqlite.database import Database
 from traceanalyzer.threads import cores
 from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS
@@ -191,7 +191,7 @@ def _read_with_adbc(db: Database, sql: str, columns: Mapping[str, str | Text]) -
 
 
 def _adbc_error(db: Database, error: Exception) -> InputError | MemoryError:
-    if isinstance(error, MemoryError) or re.search("out of memory|Cannot allocate memory", str(error)):
+    if is_out_of_memory(error):
         return MemoryError()
     return db.damaged(str(error).partition("\n")[0].rpartition(": ")[2])
 

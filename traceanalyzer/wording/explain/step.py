@@ -34,7 +34,7 @@ def step_text(step: StepFigures) -> str:
         return f"After step {step.number:,}, {time}: {_parts(step)}."
     opening = f"Step {step.number:,}{_role(step)} takes {duration(step.span_ns)}"
     if not step.scope.steps.is_read[step.slot]:  # only the page asks about such a step
-        return f"{opening}. It is not in the sample. To see inside it, run `explain` with `--step {step.number}`."
+        return f"{opening}. It is not in the sample, so its bar shows the parts of a similar step."
     if not step.usual_ns:
         return f"{opening}: {_parts(step)}."
     if not _differs(step):
