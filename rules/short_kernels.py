@@ -58,7 +58,7 @@ _LAUNCH_NS = 10_000  # a rough host cost of one launch
 _MANY_LAUNCHES = 1000
 _NOTICEABLE_LAUNCHING = 0.2
 
-_KEPT_OUTPUTS = "The next call overwrites a graph's outputs, so clone any that you keep."
+_KEPT_OUTPUTS = "With CUDA graphs, each step overwrites the model's outputs, so clone any that you keep."
 _STATIC = (
     "A graph needs fixed shapes and no reads of results within a step. Profiling also slows each launch, so "
     "confirm the gain with the profiler off."

@@ -69,6 +69,11 @@ def test_other_phases_get_their_own_prediction():
     assert "each step of prefill" in prediction.text and prediction.details["Phases"].startswith("decoding goes from")
 
 
+def test_another_phase_names_what_gets_faster_in_it(fixtures):
+    prediction = what_if(fixtures / "synthetic-server.sqlite", phase="prefill", kernel="*PagedKVCache*", speedup=2)
+    assert prediction.details["Phases"].endswith("applies to the kernel BatchPrefillWithPagedKVCacheKernel there.")
+
+
 def test_a_summary_gives_amdahls_bound_and_no_limit():
     prediction = what_if(summary((GEMM, 4, 600), (RELU, 4, 400)), kernel="*gemm*", speedup=float("inf"))
     assert (prediction.expected, prediction.saving.method, prediction.limit) == (0.6, "amdahl", None)

@@ -104,16 +104,18 @@ def what_if(
         raise InputError(result.capture.source, cause, "Its report says why.")
     if region is not None:
         regions = _in_phases(result, _region_finder(scope, region), scope)
-        subject, time_ns = region_words.subject(regions[0]), regions[0].span_ns
-        priced = [(found.scope, speedups.of_region(found, speedup)) for found in regions]
+        time_ns = regions[0].span_ns
+        priced = [(it.scope, region_words.subject(it), speedups.of_region(it, speedup)) for it in regions]
     else:
         kernels = _in_phases(result, _kernel_finder(scope, kernel or ""), scope)
-        subject, time_ns = kernel_words.subject(kernels[0]), kernels[0].span_ns
-        priced = [(found.scope, speedups.of_kernels(found.scope, found.launches, speedup)) for found in kernels]
-    (first, gain), *others = priced
+        time_ns = kernels[0].span_ns
+        priced = [
+            (it.scope, kernel_words.subject(it), speedups.of_kernels(it.scope, it.launches, speedup)) for it in kernels
+        ]
+    (first, subject, gain), *others = priced
     if first is result.scope and result.phases:
         gain = gain.agreeing_with(result.phases[0].verdict.bound)
-    found = outcome(first, subject, time_ns, speedup, gain, [pair for pair in others if pair[0].has_steps])
+    found = outcome(first, subject, time_ns, speedup, gain, [other for other in others if other[0].has_steps])
     return Prediction(**vars(replace(found, warnings=_warnings(result))))
 
 

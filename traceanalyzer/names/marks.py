@@ -37,7 +37,10 @@ def of_gpu(role: str) -> re.Pattern[str]:
 
 
 def found_in(names: Iterable[str], pattern: re.Pattern[str]) -> NDArray[np.bool_]:
-    """Return the mask of the names that hold the pattern."""
+    """Return the mask of the names that hold the pattern.
+
+    Names that differ only in their digits share one search and its answer, unless the pattern itself has a digit.
+    """
     if isinstance(names, Sequence) and not _DIGIT.search(pattern.pattern):  # so it cannot tell one digit from another
         forms = forms_of(names)
         return found_in(iter(forms.examples), pattern)[forms.of_name]

@@ -29,7 +29,7 @@ def spans_phases(plan: Sequence[PlanStep]) -> bool:
 
 
 def plan_text(result: Report, steps: Sequence[PlanStep], cautioned: Container[str | None]) -> str:
-    """Return a sentence for each step, and then those of their cautions that the reader has not been given yet."""
+    """Return a sentence for each step, followed by its caution unless the reader has been given that already."""
     if not steps:
         return ""
     first, *rest = steps
@@ -41,10 +41,12 @@ def plan_text(result: Report, steps: Sequence[PlanStep], cautioned: Container[st
     opening = f"{action(first)}: from {duration(first.before_ns)} to {duration(first.after_ns)}{whole}."
     later = (f"Then {action(step)}: down to {duration(step.after_ns)}." for step in rest)
     on_top = ["Each gain assumes the earlier fixes."] * any(_differs(step, result) for step in rest)
-    cautions = dict.fromkeys(step.caution for step in steps if step.caution and step.caution not in cautioned)
-    return " ".join(
-        [opening[0].upper() + opening[1:], *later, *on_top, *(["Take care:", *cautions] if cautions else [])]
-    )
+    sentences: list[str] = []
+    for step, sentence in zip(steps, [opening[0].upper() + opening[1:], *later], strict=True):
+        sentences.append(sentence)
+        if step.caution and step.caution not in cautioned and (care := f"Take care: {step.caution}") not in sentences:
+            sentences.append(care)
+    return " ".join([*sentences, *on_top])
 
 
 def _differs(step: PlanStep, result: Report) -> bool:

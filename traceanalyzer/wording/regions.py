@@ -40,7 +40,10 @@ def place(found: Place, scrub: Scrub) -> str:
 
 
 def parts(regions: Sequence[Region], per: str, scrub: Scrub, length: int = _LINE_LENGTH) -> str | None:
-    """Such as "forward 10.5 ms, backward 25.7 ms a step", with as much as fits in `length`. None if it says nothing."""
+    """List the largest regions that fit in `length`, or return None if they say nothing.
+
+    An example is "per step, by range: forward 10.5 ms, backward 25.7 ms".
+    """
     roots = [region for region in regions if region.parent is None]
     total_ns = sum(region.total_ns for region in roots)
     within, level = _first_division(regions)
@@ -49,12 +52,17 @@ def parts(regions: Sequence[Region], per: str, scrub: Scrub, length: int = _LINE
         return None
     if outside := [it for it in roots if it.kind == "none" and it.total_ns >= _LEAST_OUTSIDE * total_ns]:
         within, level = None, sorted([*level, *outside], key=lambda region: -region.total_ns)
-    prefix = f"in {_short(within, scrub)}: " if within else ""
+    unit = ["per step"] if per else []
+    if within:
+        heading = [*unit, f"in {_short(within, scrub)}"]
+    else:
+        heading = [*unit, "by range"] if all(region.kind == "range" for region in level) else unit
+    prefix, short_prefix = (f"{', '.join(words)}: " if words else "" for words in (heading, unit))
     # Operators alone do not say where they run, so their module's name is worth more than a further part.
     is_needed = within and within.kind == "module" and level[0].kind != "module"
-    forms = ((prefix, True), (prefix, False), (prefix if is_needed else "", False))
+    forms = ((prefix, True), (prefix, False), (prefix if is_needed else short_prefix, False))
     lines = [
-        f"{before}{_listed(level[:most], scrub, in_full)}{per}"
+        f"{before}{_listed(level[:most], scrub, in_full)}"
         for most in range(_MOST_PARTS, 0, -1)
         for before, in_full in forms
     ]
@@ -121,7 +129,7 @@ def _times(region: Region, in_full: bool, idle_leads: bool) -> list[tuple[int, s
     idle_ns, total_ns = region.idle_ns or 0, region.total_ns
     working, idle = (region.gpu_ns, ""), (idle_ns, " idle")
     if in_full and idle_ns >= _NOTABLY_IDLE * total_ns and region.gpu_ns >= (1 - _MOSTLY) * total_ns:
-        return [working, idle]
+        return [(region.gpu_ns, " busy"), idle]
     if max(idle_ns, region.gpu_ns) >= _MOSTLY * total_ns:
         return [max(working, idle)]
     return [idle if idle_leads else working]

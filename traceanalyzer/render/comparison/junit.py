@@ -70,6 +70,9 @@ def _details(found: WordedComparison) -> list[str]:
             for cause, _, _ in leading_causes(found, _CAUSES_SHOWN)
             if cause
         ),
-        *(f"Finding {finding.change}: {finding.title} ({finding.severity})" for finding in found.findings),
+        *(
+            f"Finding {phrases.finding_change(finding.change)}: {finding.title} ({finding.severity})"
+            for finding in found.findings
+        ),
         *(f"{d.name}: {phrases.setting(d.baseline)} → {phrases.setting(d.candidate)}" for d in found.environment),
     ]

@@ -22,7 +22,10 @@ def comparison_markdown(found: WordedComparison) -> str:
         f"{phrases.tail(found).capitalize()}." if phrases.tail(found) else "",
         causes_markdown(found),
         *map(_counters, found.counters[:_KERNELS_SHOWN]),
-        "\n".join(f"- Finding {f.change}: {escape(f.title)} ({f.severity}, {code(f.rule)})" for f in found.findings),
+        "\n".join(
+            f"- Finding {phrases.finding_change(f.change)}: {escape(f.title)} ({f.severity}, {code(f.rule)})"
+            for f in found.findings
+        ),
         _environment(found),
         f"Baseline {code(phrases.runs(found.baseline))}, candidate {code(phrases.runs(found.candidate))}. "
         f"*{escape(f'{found.method} Made by traceanalyze {__version__}.')}*",

@@ -46,7 +46,8 @@ def print_comparison(found: WordedComparison, console: Console) -> None:
             for budget in found.budgets
         ]
         section(console, "Budgets", budgets, numeric=(2, 3, 4))
-    section(console, "Findings", ((f.change, f.severity, f"{f.title} [{f.rule}]") for f in found.findings))
+    findings = ((phrases.finding_change(f.change), f"{f.title} ({f.severity}) [{f.rule}]") for f in found.findings)
+    section(console, "Findings", findings)
     changed = ((d.name, f"{phrases.setting(d.baseline)} → {phrases.setting(d.candidate)}") for d in found.environment)
     section(console, "Environment", changed)
 

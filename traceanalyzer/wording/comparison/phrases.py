@@ -211,6 +211,11 @@ def budget_values(budget: BudgetCheck) -> tuple[str, ...]:
     return tuple("–" if value is None else layout(value) for value in (budget.baseline, budget.candidate, budget.limit))
 
 
+def finding_change(change: str) -> str:
+    """Say whether a finding appeared or disappeared."""
+    return "disappeared" if change == "went" else change
+
+
 def setting(value: str | None) -> str:
     """Format the value of an environment variable or a version."""
     return "not set" if value is None else value or "empty"

@@ -257,7 +257,7 @@ def _ways_out() -> dict[str, str]:
         "each_file": advice(
             "Compare the files one pair at a time.", to_sender="Send each file by itself to compare it."
         ),
-        "start_up_is": advice("judged only if you give it a budget", to_sender="not judged"),
+        "start_up_is": advice("judged only if you give it a time limit (a budget)", to_sender="not judged"),
         "pick_a_run": advice("--run N picks one of them.", to_sender="Send one run alone to compare just that."),
     }
 

@@ -40,9 +40,17 @@ class Outcome:
 
 
 def outcome(
-    scope: Scope, subject: str, time_ns: int, factor: float, found: Speedup, elsewhere: Sequence[tuple[Scope, Speedup]]
+    scope: Scope,
+    subject: str,
+    time_ns: int,
+    factor: float,
+    found: Speedup,
+    elsewhere: Sequence[tuple[Scope, str, Speedup]],
 ) -> Outcome:
-    """Word a speedup of `subject`, which takes `time_ns` now. `elsewhere` are the other phases in which it runs."""
+    """Word a speedup of `subject`, which takes `time_ns` now.
+
+    `elsewhere` has each other phase in which the name matches something, with what it matches there.
+    """
     saving = found.saving
     faster = "taking no time" if math.isinf(factor) else "twice as fast" if factor == 2 else f"{factor:g} times as fast"
     text = f"With {subject} {faster}, {answer.unit(scope)} {_change(saving)}."
@@ -53,7 +61,11 @@ def outcome(
         text += " The trace cannot tell what would limit the remaining time."
     if found.loader_may_limit:
         text += " Expect the low end of that range if the data loader cannot keep up."
-    others = (f"{phases.label(other.phase)} {_change(it.saving)}" for other, it in elsewhere if other.phase)
+    others = (
+        f"{phases.label(other.phase)} {_change(gain.saving)}. The change applies to {matched} there."
+        for other, matched, gain in elsewhere
+        if other.phase
+    )
     details = {
         "Now": answer.part_of_step(scope, time_ns),
         "Phases": "\n".join(others),

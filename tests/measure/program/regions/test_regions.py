@@ -31,7 +31,7 @@ def test_idle_time_goes_to_the_line_that_the_host_was_in(tmp_path):
     assert (log.kind, log.gpu_ns, log.idle_ns) == ("line", 0, 3002 * US)
     assert reported(result)["host-stall"].where[0].name == "train.py(30): log"
     assert words.parts(result.regions, " a step", str) == (
-        "Attention 400 µs, Mlp 400 µs, backward 1.40 ms, train.py(30): log 3.00 ms idle a step"
+        "per step: Attention 400 µs, Mlp 400 µs, backward 1.40 ms, train.py(30): log 3.00 ms idle"
     )
     assert words.parts(result.regions, "", str, 50) == "backward 1.40 ms, train.py(30): log 3.00 ms idle"
 
