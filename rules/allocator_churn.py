@@ -49,15 +49,16 @@ _CACHE_IS_OFF = Advice(
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:
-    calls = scope.stretch.allocation_calls
-    rate = len(calls) / scope.step_count
+    calls, weight = scope.stretch.allocation_calls, scope.stretch.allocation_weight
+    rate = float(weight.sum()) / scope.step_count
     recurs = scope.stretch.steps_with(calls.start) >= max(MIN_STEPS, _MIN_SHARE_OF_STEPS * scope.steps.count)
     if rate < thresholds["min_calls_per_step"] or not recurs:
-        return Passed(f"{plural(len(calls), 'allocation call')} in {plural(scope.step_count, 'steady step')}")
+        steps = scope.steps.count
+        return Passed(f"{plural(round(rate * steps), 'allocation call')} in {plural(steps, 'steady step')}")
     high = Fix(host={buckets.ALLOCATING: 1.0}, releases=Wait.ALLOCATION)
     idle = scope.bucket_share(buckets.ALLOCATING)
     share = max(idle, scope.best_gain(high))
-    count, time = calls.sum_by_name(calls.count), calls.sum_by_name(calls.duration)
+    count, time = calls.sum_by_name(calls.count * weight), calls.sum_by_name(calls.duration * weight)
     evidence = {}
     for code in np.argsort(-time, kind="stable")[:_LISTED_CALLS]:
         if count[code]:

@@ -60,14 +60,15 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     high = Fix(host={buckets.ALLOCATING: 1.0}, releases=Wait.ALLOCATION)
     idle = scope.bucket_share(buckets.ALLOCATING)
     share = max(idle, scope.best_gain(high))
-    evidence = {"Retries": f"{len(retries)}, which free {plural(freed, 'block')}"}
+    count = scope.stretch.count_of(retries.end)
+    evidence = {"Retries": f"{count}, which free {plural(round(freed * count / len(retries)), 'block')}"}
     peak, capacity = scope.memory.step_peak_bytes, scope.memory.capacity_bytes
     if peak and capacity:
         evidence["Peak memory"] = f"{size(peak)} of {size(capacity)}"
     is_full = bool(peak and capacity and peak >= _NEARLY_FULL * capacity)
     return Problem(
         f"PyTorch's allocator {'runs' if is_full else 'likely runs'} out of memory "
-        f"{times(len(retries) / scope.step_count)}{scope.per}, frees its cache and tries again. The GPU is idle "
+        f"{times(count / scope.steps.count)}{scope.per}, frees its cache and tries again. The GPU is idle "
         f"during allocation calls for {percent(idle)} of {scope.unit}." + amounts.wider_cost(idle, share),
         share,
         Fix(host={buckets.ALLOCATING: _LEAST_REMOVED}),

@@ -82,7 +82,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         fix(1.0),
         [_stop_searching(scope)] if search.recurs else [_RECORD_LATER, _stop_searching(scope)],
         {
-            "Searches": f"{len(searches) / scope.step_count:.3g}{scope.per}",
+            "Searches": f"{scope.stretch.count_of(searches.start) / scope.steps.count:.3g}{scope.per}",
             "Timed kernels": plural(scope.total(scope.ops.count, search.trials), "launch", "launches") + scope.per,
         },
         search.trials,

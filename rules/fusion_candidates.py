@@ -62,7 +62,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     names = [scope.catalog.short_name(code) for code in ops.name[example[:_LISTED_KERNELS]]]
     if len(example) > _LISTED_KERNELS:
         names.append(f"… ({len(example):,} kernels)")
-    count = plural(np.count_nonzero(np.diff(chain, prepend=-1)) / scope.step_count, "chain")
+    count = plural(scope.weight[rows[np.diff(chain, prepend=-1) != 0]].sum() / scope.step_count, "chain")
     return Problem(
         f"Elementwise kernels in {count}{scope.per} take {percent(share)} of {scope.unit}. Each one reads and writes "
         "GPU memory.",
@@ -94,7 +94,7 @@ def _chains(scope: Scope, fusible: np.ndarray, min_length: float) -> tuple[np.nd
     return rows, np.repeat(np.flatnonzero(long), lengths[long]), np.repeat(lengths[long], lengths[long])
 
 
-def _costliest(scope: Scope, rows: np.ndarray, chain: np.ndarray) -> tuple[np.ndarray, int]:
+def _costliest(scope: Scope, rows: np.ndarray, chain: np.ndarray) -> tuple[np.ndarray, float]:
     """One instance of the sequence of kernels with the most time, and how often that sequence occurs."""
     first = np.flatnonzero(np.append(True, chain[1:] != chain[:-1]))
     stop = np.append(first[1:], len(rows))
@@ -104,9 +104,10 @@ def _costliest(scope: Scope, rows: np.ndarray, chain: np.ndarray) -> tuple[np.nd
     fingerprint = np.add.reduceat((code * 2654435761 % 1000003) * (place * 40503 % 65521 + 1), first)
     _, kind = np.unique(fingerprint, return_inverse=True)
     chain_ns = np.add.reduceat(scope.ops.duration[rows], first)
-    instances = np.flatnonzero(kind == np.argmax(np.bincount(kind, chain_ns)))
+    weight = scope.weight[rows[first]]
+    instances = np.flatnonzero(kind == np.argmax(np.bincount(kind, chain_ns * weight)))
     middle = instances[len(instances) // 2]
-    return rows[first[middle] : stop[middle]], len(instances)
+    return rows[first[middle] : stop[middle]], float(weight[instances].sum())
 
 
 def _advice(scope: Scope) -> Advice:

@@ -108,7 +108,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         return Passed("the host paused in one step only")
     inside = scope.enclosing_range(stalls.start, stalls.end)
     evidence = {
-        "Pauses": f"{plural(len(stalls), 'pause')} in {late} of {scope.steps.count:,} steps",
+        "Pauses": f"{plural(scope.stretch.count_of(stalls.start), 'pause')} in {late} of {scope.steps.count:,} steps",
         "Longest": duration(stalls.length.max()),
     }
     if doing := scope.host.activities(buckets.HOST):

@@ -46,7 +46,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
 
     judged = compiling.instants & marked.judged_time(scope)
     sign = "the compiler's own ranges or functions" if compiling.is_named else "pauses that end in loading a module"
-    evidence = {"Compiling": f"{times(len(judged))}, {duration(judged.total)} in all", "Shown by": sign}
+    count, total_ns = scope.stretch.count_of(judged.start), scope.stretch.mean_ns(judged) * scope.steps.count
+    evidence = {"Compiling": f"{times(count)}, {duration(total_ns)} in all", "Shown by": sign}
     compiles = "compiles" if compiling.is_named else "likely compiles"
     summary = f"The GPU is idle for {percent(share)} of {scope.unit} while the host {compiles}"
     if not compiling.recurs:

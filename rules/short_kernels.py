@@ -94,7 +94,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     short &= scope.steady
     if of_active < thresholds["min_share"] or short.sum() < thresholds["min_kernels"]:
         return Passed(f"gaps around short kernels take {percent(share)} of {scope.unit}")
-    count = max(round(short.sum() / scope.step_count), 1)
+    count = max(round(scope.total(ops.count, short)), 1)
     between = plural(count, "short kernel") if count > 1 else "short kernels"
     # The verdict quotes all launch gaps, so say why this figure is smaller.
     is_part = not in_graphs and stretch.launch_gap_share > share and percent(stretch.launch_gap_share) != percent(share)

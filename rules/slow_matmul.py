@@ -42,7 +42,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     operators, ops = scope.operators, scope.ops
     if not operators or not operators.has_shapes:
         return Skipped("the capture has no shapes of operators")
-    alone = scope.steady & (scope.exposed_ns >= _ALONE * ops.duration)
+    alone = scope.weight * (scope.exposed_ns >= _ALONE * scope.weighted(ops.duration))
     products = [time for time in operators.times(scope.gpu, alone) if time.work.count and time.work.count.product]
     reached = {time: time.reached.of_peak for time in products if time.reached}
     if products and not reached:

@@ -73,9 +73,10 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     merged = communication.of_kinds_mostly(small, _MOSTLY)
     steady = scope.steady[communication.rows]
     own = small & merged & steady
-    count = own.sum() / scope.step_count
+    weight = scope.weight[communication.rows]
+    count = weight[own].sum() / scope.step_count
     if count < thresholds["min_count"]:
-        return Passed(f"{plural((small & steady).sum() / scope.step_count, 'small message')}{scope.per}")
+        return Passed(f"{plural(weight[small].sum() / scope.step_count, 'small message')}{scope.per}")
     parallelism, _ = communication.main_parallelism(merged & steady)
     ops = communication.of_ops(merged)
     if parallelism in _NEEDED_AT_ONCE and scope.share(ops) < _WORTH_A_NEW_LAYOUT:
@@ -94,7 +95,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if parallelism in _NEEDED_AT_ONCE:
         advice = replace(advice, caution=shared_advice.larger_batch(scope))
     return Problem(
-        f"Of {plural((merged & steady).sum() / scope.step_count, 'exchange')}{scope.per}, {count:,.0f} are small, "
+        f"Of {plural(weight[merged].sum() / scope.step_count, 'exchange')}{scope.per}, {count:,.0f} are small, "
         f"{typical}. Their cost is the latency of each call, so a faster link would not help.",
         scope.share(ops),
         fix(low, quickest_ns),

@@ -98,7 +98,7 @@ def _few_blocks(scope: Scope, thresholds: Thresholds) -> Outcome:
     small &= ~scope.parked & (ops.blocks > 0) & (ops.blocks <= thresholds["max_sm_share"] * sms)
     any_share = scope.share(small)
     small &= ops.duration * own_part(scope) >= thresholds["min_kernel_us"] * _NS_PER_US
-    small &= scope.exposed_ns >= _RUNS_ALONE * ops.duration
+    small &= scope.exposed_ns >= _RUNS_ALONE * scope.weighted(ops.duration)
     small &= ~marks.found_in(ops.names, marks.of_kernel("final_reduction"))[ops.name]
     small &= ~rows_of(scope, [it for it in leading_kernels(scope) if it.launches.limit in ("memory", "compute")])
     share = scope.share(small)

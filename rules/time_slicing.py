@@ -52,7 +52,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     high = Fix(ops=inside, fixed_ns=queued_ns)
     evidence = {"A slice": duration(slices.slice_ns), "Kernels that lose it": str(slices.kernels)}
     if scope.device:
-        evidence["Delayed launches"] = f"{hit.sum():,} of {(ops.is_compute & scope.steady).sum():,}"
+        delayed, launches = (scope.multiplicity[chosen].sum() for chosen in (hit, ops.is_compute))
+        evidence["Delayed launches"] = f"{delayed:,.0f} of {launches:,.0f}"
     tools = scope.stack.tools
     return Problem(
         f"Launches of {slices.kernels} different kernels are now and then held up for {duration(slices.slice_ns)}, "

@@ -101,7 +101,7 @@ def _from_shapes(scope: Scope, slow: Mask) -> tuple[int | None, np.ndarray | flo
     if not operators or not operators.has_shapes:
         return None, 1.0
     room, odd_size = np.ones(len(operators.works) + 1, np.float32), None
-    slow_times = operators.times(scope.gpu, slow & scope.steady)
+    slow_times = operators.times(scope.gpu, slow * scope.weight)
     costliest = max(slow_times, key=lambda time: time.gpu_ns, default=None)
     for time in slow_times:
         count = time.work.count

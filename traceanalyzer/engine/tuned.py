@@ -36,7 +36,7 @@ def near_limit(scope: Scope) -> NearLimit | None:
         or (attention and scope.share(attention.ops) >= noticeable.UNFUSED_ATTENTION)
     ):
         return None
-    times = scope.operators.times(scope.gpu, narrow & scope.steady) if scope.operators else []
+    times = scope.operators.times(scope.gpu, narrow * scope.weight) if scope.operators else []
     rated = [
         (time.gpu_ns, time.reached.of_peak)
         for time in times

@@ -60,6 +60,10 @@ class Profile(ABC):
         """Return their part of the time in which the GPU computes."""
         return self.share(ops) / max(self.bucket_share(*buckets.COMPUTE), _NOTHING)
 
+    def weighted(self, column: Ints) -> Floats:
+        """Return a column for a sum over steady operations. In a sampled trace, a rare step's rows count less."""
+        return column if self.weight is self.steady else column * self.weight
+
     def total(self, column: Ints, ops: Mask) -> float:
         """Return the sum per step of a column, such as `ops.duration` or `ops.count`, over these operations."""
         chosen = ops & self.steady

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from traceanalyzer.readers.columns import Chunk, Collector, Lookup, T
-from traceanalyzer.trace import arrow
+from traceanalyzer.trace import arrow, build
 from traceanalyzer.trace.launch_shapes import LaunchShape, renumbered
-from traceanalyzer.trace.tables import UNKNOWN, Floats
+from traceanalyzer.trace.tables import UNKNOWN, Floats, Mask
 
 _KEYS = ("process", "device", "name", "kind", "memory", "launch_shape")
 # How each figure of two rows with equal keys is combined.
@@ -27,9 +27,16 @@ class Sums(Collector[T]):
         self._parts: list[pa.Table] = []
         self._waiting_rows = 0
         self._shapes: dict[LaunchShape, int] = {}
+        self.left_out = 0  # rows
         self.squares: Floats = np.zeros(0)  # once finished, the sum of the squared durations of each row
 
     def add(self, chunk: Chunk) -> None:
+        times = self._table.of(name=chunk["name"], start=chunk["start"], end=chunk["end"])
+        possible = build.possible_in_chunk(times)
+        self.left_out += len(possible) - int(np.count_nonzero(possible))
+        self._add(chunk, possible)
+
+    def _add(self, chunk: Chunk, possible: Mask) -> None:
         if shapes := chunk.get("launch_shapes"):
             chunk = {**chunk, "launch_shape": renumbered(chunk["launch_shape"], shapes, self._shapes)}
         duration, size = chunk["end"] - chunk["start"], chunk.get("bytes", UNKNOWN)
@@ -37,7 +44,6 @@ class Sums(Collector[T]):
         figures |= {"bytes": size, "least_bytes": size}
         columns = {key: chunk.get(key, self._table.schema()[key].default) for key in self._keys}
         columns |= {key: figures[key] for key in self._figures if key in figures}
-        possible = (duration >= 0) & ((chunk["start"] != 0) | (chunk["end"] != 0))
         arrays = {key: np.broadcast_to(it, len(duration))[possible].astype(np.int64) for key, it in columns.items()}
         arrays["squares"] = np.square(arrays["end"], dtype=np.float64)
         self._parts.append(pa.table({key: arrow.array(values) for key, values in arrays.items()}))

@@ -40,7 +40,7 @@ def timeline(
     anchor = _typical_start(next(filter(len, (ops, calls, ranges)), ops))
     possible = _possible(ops, anchor)
     if dropped := len(ops) - int(possible.sum()):
-        notices.append(_impossible(dropped, len(ops)))
+        notices.append(impossible_notice(dropped, len(ops)))
     gone = ops.take(~possible)
     ops = _ordered(ops, possible)
     calls = _ordered(calls, _possible(calls, anchor))
@@ -49,6 +49,8 @@ def timeline(
     ops = ops.with_columns(launch=_launches(ops, calls, role))
     unread = None if elsewhere is None else _launches(elsewhere, calls, role)
     faults, found = health.examine(ops, calls, role, _launches(gone, calls, role), capture.resolution_ns, unread)
+    if elsewhere is not None:
+        found = [replace(notice, text=f"{notice.text} These figures are the sample's.") for notice in found]
     return with_events(Trace(capture, ops, calls, ranges, True, (*notices, *found), faults), further)
 
 
@@ -78,6 +80,15 @@ def _with_tables(trace: Trace, tables: Mapping[str, Any]) -> Trace:
     return replace(trace, **tables)
 
 
+def possible_in_chunk(chunk: Table) -> Mask:
+    """Return the rows that a timeline would keep, as far as these rows alone can tell."""
+    possible = _possible(chunk, _typical_start(chunk))
+    if isinstance(chunk, Ops) and (zero := chunk.start == 0).any():
+        # Only the file's first operation can begin at zero, and it is then about as long as the others.
+        possible &= ~zero | ((chunk.end > 0) & (chunk.end <= chunk.duration.max(initial=0, where=possible & ~zero)))
+    return possible
+
+
 def _typical_start(table: Table) -> int:
     sample = table.start[:: max(1, len(table) // 1000)]
     sample = np.sort(sample[sample != 0])
@@ -100,7 +111,7 @@ def _possible(table: Table, anchor: int) -> Mask:
     return possible
 
 
-def _impossible(count: int, of: int) -> Notice:
+def impossible_notice(count: int, of: int) -> Notice:
     return Notice(
         "impossible-timestamps",
         f"Left out {units.plural(count, 'GPU operation')} of {of:,} with impossible timestamps (zero, or an end "

@@ -10,6 +10,6 @@ def notices(scope: Scope) -> list[Notice]:
         return []
     text = (
         "This trace is long, so only its unusual steps and an even sample of the others were examined. Step times and "
-        "totals are exact. Shares are estimates, and events that a finding or warning counts may be the sample's only."
+        "totals are exact. Shares, savings and the counts in findings are estimates."
     )
     return [Notice("sampled", text, int((~scope.steps.is_read).sum()), limits_trust=False)]

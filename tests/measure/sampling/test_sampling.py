@@ -1,5 +1,8 @@
 """A sampled answer against the full one, on simulated jobs. The threshold is lowered so that the jobs can be short."""
 
+import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -16,9 +19,14 @@ from traceanalyzer.api.analysis import analyze_with
 from traceanalyzer.api.sampler import Sampler
 from traceanalyzer.measure.replay import schedule
 from traceanalyzer.measure.timeline import buckets
+from traceanalyzer.readers.ncu.join import with_counters
 from traceanalyzer.settings import Settings
+from traceanalyzer.trace import Capture, Ops, build
+from traceanalyzer.trace.kernel_counters import KernelCounters
+from traceanalyzer.trace.launch_shapes import LaunchShape
 
 LEAST_OPS = 10_000
+KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 
 
 @pytest.fixture(autouse=True)
@@ -203,3 +211,124 @@ def test_a_trace_with_no_loop_is_read_whole(tmp_path, sampled):
 
 def test_a_short_trace_is_read_whole(tmp_path, sampled):
     assert sampled(written(tmp_path, healthy(0))).scope.steps.stand_in is None
+
+
+def changed(path, folder, *statements):
+    """Returns a copy of an export on which these statements were run."""
+    copy = shutil.copy(path, folder / "changed.sqlite")
+    with closing(sqlite3.connect(copy)) as db:
+        db.executescript(";".join(statements))
+    return copy
+
+
+def evidence(result, rule):
+    found = [it for finding in result.findings for it in (finding, *finding.related)]
+    return next(it.evidence for it in found if it.rule == rule)
+
+
+@pytest.fixture(scope="module")
+def with_rare_kernel(tmp_path_factory):
+    """A job of which six steps run a further kernel, for as long as three steps take."""
+    job = small_training()
+    rare = Label("rare", (Kernel("rare_kernel", 3 * step_ns(job)),))
+    outliers = Outliers(at=tuple(range(100, 1500, 250)), extra=(rare,))
+    return written(tmp_path_factory.mktemp("rare"), replace(job, outliers=outliers))
+
+
+def test_a_rare_kernel_keeps_its_weight_when_it_is_explained(with_rare_kernel, both):
+    sample, full = both(with_rare_kernel)
+    for question in ({"kernel": "rare_kernel"}, {"region": "rare"}):
+        ours, theirs = (explain(result, **question) for result in (sample, full))
+        assert ours.span_ns == pytest.approx(theirs.span_ns, rel=0.02)
+        assert ours.kernels[0].calls == pytest.approx(theirs.kernels[0].calls, rel=0.02)
+        assert "GPU is idle" not in ours.text
+    calls = [{region.name: region.calls for region in result.regions}["rare"] for result in (sample, full)]
+    assert calls[0] == pytest.approx(calls[1], rel=0.02)
+
+
+def test_counters_fit_a_kernel_that_the_sample_lacks(stalled, tmp_path, sampled):
+    path = changed(
+        stalled,
+        tmp_path,
+        "INSERT INTO StringIds VALUES (900001, 'once')",
+        f"UPDATE {KERNELS} SET demangledName = 900001 WHERE rowid = 5000",
+    )
+    trace = sampled(path).scope.trace
+    ops = Ops.of(["once"], name=[0], end=1000)
+    report = replace(
+        build.summary(Capture("report", "test"), ops), kernel_counters={("once", LaunchShape()): KernelCounters(1000)}
+    )
+    assert not trace.sample or "once" not in trace.ops.names
+    assert [name for name, _ in with_counters(trace, report).kernel_counters] == ["once"]
+
+
+def test_pauses_in_some_steps_are_counted_and_priced_as_in_the_whole_trace(tmp_path, both):
+    job = small_training()
+    outliers = Outliers(chance=0.3, extra=(Label("log", (Cpu(step_ns(job)),)),))
+    sample, full = both(written(tmp_path, replace(job, outliers=outliers)))
+    assert_agree(sample, full)
+    assert sample.findings[0].saving.high == pytest.approx(full.findings[0].saving.high, abs=0.01)
+    assert evidence(sample, "host-stall")["Pauses"] == evidence(full, "host-stall")["Pauses"]
+
+
+def test_rare_compilations_are_all_counted(tmp_path, both):
+    compiling = (sim.Sync(), Cpu(300 * MS), sim.Call("cuModuleLoadData", 2 * MS))
+    sample, full = both(
+        written(tmp_path, small_training(outliers=Outliers(tuple(range(50, 1500, 70)), extra=compiling)))
+    )
+    assert_agree(sample, full)
+    assert evidence(sample, "recompilation")["Compiling"].startswith("21 times")
+
+
+def test_a_stall_does_not_drag_down_the_gpus_counters(stalled, tmp_path, both):
+    path = changed(
+        stalled,
+        tmp_path,
+        "CREATE TABLE TARGET_INFO_GPU_METRICS AS SELECT 0 typeId, 0 metricId, 'SMs Active' metricName",
+        f"CREATE TABLE GPU_METRICS AS SELECT min(start) / {MS} * {MS} timestamp, 0 typeId, 0 metricId, 100 value"
+        f" FROM {KERNELS} GROUP BY start / {MS}",
+        f"WITH RECURSIVE tick(at) AS (SELECT min(timestamp) FROM GPU_METRICS UNION ALL SELECT at + {MS} FROM tick"
+        f" WHERE at < (SELECT max(start) FROM {KERNELS})) INSERT INTO GPU_METRICS SELECT at, 0, 0, 0 FROM tick"
+        " WHERE at NOT IN (SELECT timestamp FROM GPU_METRICS)",
+    )
+    sample, full = both(path)
+    assert sample.scope.counters.sm_active == pytest.approx(full.scope.counters.sm_active, abs=0.02)
+
+
+def test_a_threads_state_is_known_across_the_steps_that_are_left_out(stalled, tmp_path, both):
+    events = f"SELECT start, 7 globalTid, rowid / 500 % 2 isSchedIn, 0 cpu FROM {KERNELS} WHERE rowid % 500 = 1"
+    sample, full = both(changed(stalled, tmp_path, f"CREATE TABLE SCHED_EVENTS AS {events}"))
+    assert len(sample.scope.trace.thread_states) == len(full.scope.trace.thread_states) > 50
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "SET start = 0, end = 0 WHERE rowid % 200 = 7",
+        "SET start = 0 WHERE rowid = 5007",
+        "SET end = start - 1 WHERE rowid = 5007",
+        "SET start = start + 1e16, end = end + 1e16 WHERE rowid = 5007",
+        f"SET end = end + {300 * MS} WHERE rowid = 5007",
+    ],
+)
+def test_impossible_times_give_the_same_totals_and_warning(damage, stalled, tmp_path, both):
+    sample, full = both(changed(stalled, tmp_path, f"UPDATE {KERNELS} {damage}"))
+    assert sample.totals == full.totals
+    assert sample.notices[0].text.startswith(full.notices[0].text)
+    assert sample.notices[0].lossy == full.notices[0].lossy
+
+
+def test_lost_records_are_neither_replayed_nor_held_against_too_few_launches(stalled, tmp_path, both):
+    sample, full = both(changed(stalled, tmp_path, f"DELETE FROM {KERNELS} WHERE rowid BETWEEN 5000 AND 8000"))
+    steps = sample.scope.steps
+    assert steps.judged[schedule.sample(steps, len(sample.scope.ops))].all()
+    text = sample.notices[0].text
+    assert text == full.notices[0].text or text.endswith("These figures are the sample's.")
+
+
+def test_rare_small_grids_are_found_though_their_steps_weigh_little(tmp_path, both):
+    job = small_training()
+    lone = Kernel("lone_block", 40 * step_ns(job), blocks=1)
+    sample, full = both(written(tmp_path, replace(job, outliers=Outliers(at=(300, 700, 1100), extra=(lone,)))))
+    ours, theirs = (next(it for it in result.checks if it.rule == "small-grids") for result in (sample, full))
+    assert (ours.status, ours.reason) == (theirs.status, theirs.reason)

@@ -17,7 +17,7 @@ _MOST_SHAPES = 3
 
 @per_scope
 def judged_kernels(scope: Scope) -> KernelSums:
-    return KernelSums.of(scope, np.flatnonzero(scope.steady), scope.step_count)
+    return KernelSums.of(scope, np.flatnonzero(scope.steady), scope.step_count, scope.weight)
 
 
 class KernelFigures:
@@ -65,9 +65,9 @@ class KernelFigures:
         """The launch shapes that take the most time, each with its mean duration, and how many there are in all."""
         scope, ops = self.scope, self.scope.ops
         keys, index = np.unique(launch_keys(ops, self._rows), return_inverse=True)
-        time_ns, calls = (np.bincount(index, column[self._rows]) for column in (ops.duration, ops.count))
+        time_ns, calls = (np.bincount(index, scope.weighted(it)[self._rows]) for it in (ops.duration, ops.count))
         shapes = [
-            (describe_launches(scope.trace, int(keys[at]), time_ns[at], scope.gpu), time_ns[at] / max(calls[at], 1))
+            (describe_launches(scope.trace, int(keys[at]), time_ns[at], scope.gpu), time_ns[at] / (calls[at] or 1))
             for at in largest(time_ns, _MOST_SHAPES)
         ]
         return shapes, len(keys)
@@ -76,7 +76,7 @@ class KernelFigures:
     def works(self) -> list[WorkTime]:
         """The operators whose longest kernel is one of these, by their shapes. The most time comes first."""
         operators = self.scope.operators
-        found = operators.times(self.scope.gpu, self.ops) if operators else []
+        found = operators.times(self.scope.gpu, self.ops * self.scope.weight) if operators else []
         return sorted(found, key=lambda time: -time.gpu_ns)[:_MOST_SHAPES]
 
     @property

@@ -52,13 +52,15 @@ class KernelSums:
     time_ns: Floats
 
     @classmethod
-    def of(cls, scope: Scope, rows: Ints, steps: int = 1) -> "KernelSums":
+    def of(cls, scope: Scope, rows: Ints, steps: int = 1, weight: Floats | None = None) -> "KernelSums":
+        """Sum these rows, each with its `weight` if there is one, and divide by the steps."""
         ops = scope.ops
         calls, time_ns = np.zeros((2, len(ops.names)))
         for block in blocks(len(rows)):
             own = rows[block][ops.kind[rows[block]] <= Kind.GRAPH]
-            calls += np.bincount(ops.name[own], ops.count[own], len(calls))
-            time_ns += np.bincount(ops.name[own], ops.duration[own], len(calls))
+            own_weight = 1 if weight is None else weight[own]
+            calls += np.bincount(ops.name[own], ops.count[own] * own_weight, len(calls))
+            time_ns += np.bincount(ops.name[own], ops.duration[own] * own_weight, len(calls))
         return cls(calls / steps, time_ns / steps)
 
     def row(self, scope: Scope, code: int, usual: "KernelSums | None" = None) -> KernelTime:

@@ -45,7 +45,7 @@ class KernelsByRegion:
         keys += ops.name[counted]
         self._keys, index = with_places(keys)
         del keys
-        self._calls = np.bincount(index) / scope.step_count
+        self._calls = sum_by(index, scope.weight[counted], len(self._keys)) / scope.step_count
         self._time_ns = sum_by(index, ops.duration[counted] * scope.weight[counted], len(self._keys)) / scope.step_count
 
     def within(self, nodes: Ints, without: Ints | None = None) -> KernelSums:
@@ -92,7 +92,7 @@ class RegionFigures:
         self.gpu_ns = int(times.gpu_ns[nodes].sum()) // count
         self.idle_ns = None if times.idle_ns is None else int(times.idle_ns[nodes].sum()) // count
         self.span_ns = self.gpu_ns + (self.idle_ns or 0)
-        self.launches = int(times.launches[nodes].sum()) / count
+        self.launches = float(times.launches[nodes].sum()) / count
         self.kernel_sums = kernels_by_region(scope).within(nodes)
         by_time = nodes[np.argsort(-times.total_ns[nodes], kind="stable")]
         self.labels = list(dict.fromkeys(map(self.region_map.label, by_time.tolist())))

@@ -97,9 +97,9 @@ def host_fractions(scope: Scope, instants: Intervals, removed: float = 1.0) -> d
     judged, fractions = judged_time(scope), {}
     for bucket, activity in scope.stretch.device.host.activity.items():
         spent = activity & judged
-        inside_ns = (spent & instants).total
+        inside_ns = scope.stretch.mean_ns(spent & instants)
         if inside_ns:
-            fractions[bucket] = removed * inside_ns / spent.total
+            fractions[bucket] = removed * inside_ns / scope.stretch.mean_ns(spent)
     return fractions
 
 
@@ -113,8 +113,8 @@ def keeps_recurring(scope: Scope, times: Ints) -> bool:
     if not steps.source or not steps.judged.any():
         return False
     first = int(np.argmax(steps.judged))
-    slots = distinct(steps.slot_of(times))
-    slots = slots[slots >= first]
+    hit = np.bincount(steps.slot_of(times), minlength=len(steps.judged)) > 0
+    slots = first + np.flatnonzero((hit | steps.as_read(hit))[first:])
     return len(slots) > 1 and bool(slots[-1] >= (first + len(steps.judged)) / 2)
 
 

@@ -30,20 +30,21 @@ def measure_counters(lane: Lane, steps: Steps) -> Counters:
     if not len(samples):
         return Counters()
     judged = steps.examined_time
-    weight_ns = judged.overlap(samples.start, samples.end)
+    weight = 1 if steps.stand_in is None else steps.weight[steps.slot_of(samples.start)]
+    weight_ns, total_ns = judged.overlap(samples.start, samples.end) * weight, steps.mean_ns * steps.examined_count
     if not weight_ns.any():
         return Counters()
     compute = lane.ops.is_compute
     running = Intervals.union(lane.ops.start[compute], lane.ops.end[compute]) & judged
     return Counters(
-        sm_active=_mean(samples.sm_active, weight_ns, judged.total),
-        tensor_active=_mean(samples.tensor_active, weight_ns, judged.total),
-        dram=_mean(samples.dram, weight_ns, judged.total),
-        kernels_running=float(running.overlap(samples.start, samples.end).sum() / weight_ns.sum()),
+        sm_active=_mean(samples.sm_active, weight_ns, total_ns),
+        tensor_active=_mean(samples.tensor_active, weight_ns, total_ns),
+        dram=_mean(samples.dram, weight_ns, total_ns),
+        kernels_running=float((running.overlap(samples.start, samples.end) * weight).sum() / weight_ns.sum()),
     )
 
 
-def _mean(shares: Floats, weight_ns: Ints, total_ns: int) -> float | None:
+def _mean(shares: Floats, weight_ns: Ints | Floats, total_ns: float) -> float | None:
     known = (weight_ns > 0) & ~np.isnan(shares)
     if known.sum() < _MIN_SAMPLES or weight_ns[known].sum() < _MIN_COVERED * total_ns:
         return None

@@ -22,8 +22,7 @@ def top_kernels(profile: Profile, ops: Mask, most: int = 5) -> tuple[KernelShare
     """Return the kernels among these operations that take the most time in the judged steps."""
     table = profile.ops
     chosen = ops & profile.steady & (table.kind == Kind.KERNEL)
-    weighted_ns = table.duration if profile.weight is profile.steady else table.duration * profile.weight
-    calls, time_ns = table.sum_by_name(table.count, chosen), table.sum_by_name(weighted_ns, chosen)
+    calls, time_ns = (table.sum_by_name(profile.weighted(column), chosen) for column in (table.count, table.duration))
     largest = np.lexsort((profile.catalog.alphabetical, -time_ns))[:most]
     judged_ns = profile.step_count * max(profile.step_ns, 1)
     return tuple(

@@ -189,7 +189,7 @@ class HostFacts:
         """Whether the trace shows work in most of the host's pauses, also in those that the GPU's work hides."""
         paused = self._host.stalls & self._judged
         working = self._host.pauses.during(*WORKING) | self._host.in_loader
-        return (paused & working).total >= _MOSTLY * paused.total
+        return self._stretch.mean_ns(paused & working) >= _MOSTLY * self._stretch.mean_ns(paused)
 
     def caller(self, start: Ints, end: Ints) -> str | None:
         """Return the function that made most of these CUDA calls, by time, if their backtraces were recorded."""

@@ -108,21 +108,41 @@ class Stretch:
         hit[self.steps.slot_of(times)] = True
         return int(self.steps.as_read(hit)[self.steps.judged].sum())
 
+    def count_of(self, times: Ints) -> int:
+        """Count the events at these times. A step outside a sample is taken to have as many as its stand-in."""
+        steps = self.steps
+        if steps.stand_in is None:
+            return len(times)
+        return int(steps.as_read(np.bincount(steps.slot_of(times), minlength=len(steps.judged)))[steps.judged].sum())
+
     @cached_property
     def calls(self) -> Mask:
         """The calls made while the steps were being launched, which may be well before they ran."""
-        lane, steps = self.lane, self.steps
-        if len(steps.judged) == 1:
+        lane = self.lane
+        if len(self.steps.judged) == 1:
             return np.asarray(lane.calls.end >= lane.start_ns) & (lane.calls.start <= lane.end_ns)
+        return self._by_call(self.steps.examined)
+
+    def _by_call(self, by_slot: Floats) -> Floats:
+        """Give each call the value of the slot that was being launched, and zero before the first."""
+        lane, steps = self.lane, self.steps
         issued = np.where(lane.launched[steps.rows], lane.calls.start[lane.ops.launch[steps.rows]], steps.edges[:-1])
         first_calls = np.searchsorted(lane.calls.start, np.minimum.accumulate(issued[::-1])[::-1])
-        return np.repeat(np.append(False, steps.examined), np.diff(np.r_[0, first_calls, len(lane.calls)]))
+        return np.repeat(np.append(False, by_slot), np.diff(np.r_[0, first_calls, len(lane.calls)]))
 
     @property
     def allocation_calls(self) -> Calls:
         """The launching threads' calls of cudaMalloc, cudaFree and their like."""
-        lane = self.lane
-        return lane.calls.take((lane.role == Role.ALLOCATE) & self.calls & lane.foreground_calls)
+        return self.lane.calls.take(self._allocating)
+
+    @property
+    def allocation_weight(self) -> Floats:
+        """How much each of `allocation_calls` counts in a sum over the examined steps."""
+        return (self.calls if self.steps.stand_in is None else self._by_call(self.steps.weight))[self._allocating]
+
+    @property
+    def _allocating(self) -> Mask:
+        return np.asarray((self.lane.role == Role.ALLOCATE) & self.calls & self.lane.foreground_calls)
 
     @cached_property
     def launches_block(self) -> bool | None:

@@ -22,7 +22,7 @@ from traceanalyzer.measure.timeline.steps import Steps
 from traceanalyzer.trace import UNKNOWN, Kind
 from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
-from traceanalyzer.trace.tables import Floats, Ints
+from traceanalyzer.trace.tables import Floats, Ints, Mask
 
 # These bound a replay's cost. Beyond _WHOLE_OPS, a run of steps of about _SAMPLE_OPS stands for all.
 _WHOLE_OPS = 60_000
@@ -30,6 +30,7 @@ _SAMPLE_OPS = 30_000
 MAX_OPS = 600_000  # a larger sample is not replayed
 MAX_OPS_OF_SIDE_PHASE = 2 * _WHOLE_OPS
 _ERROR_DECIMALS = 3  # samples that are this close to the mean step are equally good, and the first is taken
+_CLEARLY_BETTER = 0.02  # a shorter run has to be so much closer, since its ends distort a gain more
 _REMOVABLE_GAP_NS = 100_000  # a judgement: a longer gap between dependent operations is no launch overhead
 
 Edges = tuple[Ints, Ints, Floats]  # from which node, to which, and the weight
@@ -38,22 +39,34 @@ Edges = tuple[Ints, Ints, Floats]  # from which node, to which, and the weight
 def sample(steps: Steps, ops: int) -> slice:
     """Choose the slots to replay: all steady ones, or in a long trace the run of them with the most typical mean."""
     steady = np.flatnonzero(steps.judged)
-    first, stop = int(steady[0]), int(steady[-1]) + 1
-    rows, is_read = np.append(steps.rows, ops), steps.is_read[first:stop]
-    steady_ops = np.diff(rows)[first:stop][is_read].sum()
-    length = max(1, int(is_read.sum() * _SAMPLE_OPS / max(1, steady_ops)))
-    if is_read.all() and (length >= stop - first or steady_ops <= _WHOLE_OPS):
-        return slice(first, stop)
-    if not is_read.all():  # the run must fit the stretches that hold half of the sample, so that there is a choice
-        lengths = np.diff(np.flatnonzero(np.r_[True, ~is_read, True])) - 1
-        length = min(length, int(np.median(np.repeat(lengths, lengths))))
-    time_ns = _moving_sum((steps.duration * steps.judged)[first:stop], length)
-    count = _moving_sum(steps.judged[first:stop], length)
-    off_the_mean = np.abs(time_ns / np.maximum(count, 1) / steps.mean_ns - 1)
+    span = slice(int(steady[0]), int(steady[-1]) + 1)
+    duration, judged, is_read = steps.duration[span], steps.judged[span], steps.is_read[span]
+    op_count = steps.as_read(np.diff(steps.rows, append=ops))[span]
+    length = min(run_length(op_count), len(judged))
+    if is_read.all() and (length == len(judged) or op_count.sum() <= _WHOLE_OPS):
+        return span
+    best, error = typical_run(duration, judged, is_read, length)
+    if not is_read.all():  # a sample may have no good run of that length, so try one that fits its usual stretch
+        stretch = np.cumsum(~is_read)[is_read]
+        usual = int(np.median(np.bincount(stretch)[stretch[judged[is_read]]])) if judged[is_read].any() else 1
+        shorter, its_error = typical_run(duration, judged, is_read, min(length, usual))
+        best = shorter if its_error + _CLEARLY_BETTER < error else best
+    return slice(span.start + best.start, span.start + best.stop)
+
+
+def run_length(op_count: Ints | Floats) -> int:
+    """Return how many slots of a long trace are replayed, given the number of operations in each."""
+    return max(1, int(len(op_count) * _SAMPLE_OPS / max(1, op_count.sum())))
+
+
+def typical_run(duration: Ints, judged: Mask, usable: Mask, length: int) -> tuple[slice, float]:
+    """Find the run of so many usable slots that is most like all judged ones. Returns it, and how far it is off."""
+    time_ns, count = _moving_sum(duration * judged, length), _moving_sum(judged, length)
+    off_the_mean = np.abs(time_ns / np.maximum(count, 1) / max(duration[judged].mean(), 1) - 1)
     not_steady = 1 - count / length
-    error = np.where(_moving_sum(is_read, length) == length, off_the_mean + not_steady, np.inf)
-    best = first + int(np.argmin(np.round(error, _ERROR_DECIMALS)))
-    return slice(best, best + length)
+    error = np.where(_moving_sum(usable, length) == length, off_the_mean + not_steady, np.inf)
+    best = int(np.argmin(np.round(error, _ERROR_DECIMALS)))
+    return slice(best, best + length), float(error[best])
 
 
 def load_solver() -> None:

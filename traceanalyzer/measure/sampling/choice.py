@@ -7,17 +7,19 @@ from operator import or_
 
 import numpy as np
 
+from traceanalyzer.measure.replay import schedule
 from traceanalyzer.measure.sampling.cycles import Cycles
 from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS, Owner
-from traceanalyzer.trace.tables import Ints, Mask
+from traceanalyzer.trace.tables import Ints, Mask, groups
 
 # These are judgements.
 # The even sample is made of runs of steps, since a replay and a loader's rhythm need neighbours.
 _RUNS = (6, 12)  # the fewest and the most
 _SHORTEST_RUN = 5  # steps
 _SLOWEST = 3
+_EVEN_PACE = 0.02  # where step times scatter by less, any run of steps is typical
 _OF_A_RARE_KIND = 3  # so many cycles are read
 _CLOSE = 2  # kinds that are no further apart are a close match
 _UNMATCHED = 0.002  # of the time may lie in cycles without a close match
@@ -29,7 +31,7 @@ def choose(devices: Mapping[Owner, Cycles], needed: Intervals, even_ops: int) ->
     op_counts = {owner: cycles.op_count[cycles.wanted].sum() for owner, cycles in devices.items()}
     lead = devices[max(op_counts, key=op_counts.__getitem__)]
     even = _even_sample(lead, even_ops / max(sum(op_counts.values()), 1))
-    read = reduce(or_, map(_indispensable, devices.values()), needed | even)
+    read = reduce(or_, map(_indispensable, devices.values()), needed | even | _typical_run(lead))
     for cycles in devices.values():
         read |= _unmatched(replace(cycles, is_read=_touching(cycles, read)))
     in_step = [cycles for cycles in devices.values() if abs(len(cycles) / len(lead) - 1) <= _IN_STEP]
@@ -79,6 +81,22 @@ def _even_sample(cycles: Cycles, share: float) -> Intervals:
     return _time_of(cycles, cycles.wanted[places[(places >= 0) & (places < count)]])
 
 
+def _typical_run(cycles: Cycles) -> Intervals:
+    """Return the time of the run that a replay of the whole trace would take, unless any other run is as good.
+
+    Savings come from replaying one run. If steps differ, the few runs of the even sample may all be off the mean.
+    """
+    length_ns, group = np.diff(cycles.edges), cycles.places[cycles.kind, -1]
+    parts = [cycles.wanted[rows] for _, rows in groups(group[cycles.wanted])]
+    main = max(parts, key=lambda part: length_ns[part].sum(), default=cycles.wanted)
+    if not len(main) or length_ns[main].std() <= _EVEN_PACE * length_ns[main].mean():
+        return Intervals.single(0, 0)
+    span = np.arange(main[0], main[-1] + 1)
+    length = min(schedule.run_length(cycles.op_count[span]), len(span))
+    run, _ = schedule.typical_run(length_ns[span], np.isin(span, main), np.ones(len(span), bool), length)
+    return _time_of(cycles, span[run])
+
+
 def _indispensable(cycles: Cycles) -> Intervals:
     """Return the time of all that is no usual step, of the first usual step of each group, and of the slowest."""
     wanted = cycles.wanted
@@ -91,7 +109,7 @@ def _indispensable(cycles: Cycles) -> Intervals:
 def _unmatched(cycles: Cycles) -> Intervals:
     """Return the time of further cycles, such that nearly all of the time has a close match among those examined."""
     kind = cycles.kind[cycles.wanted]
-    time_ns = np.bincount(kind, np.diff(cycles.edges)[cycles.wanted], len(cycles.places))
+    time_ns = np.bincount(kind, np.maximum(np.diff(cycles.edges), cycles.busy_ns)[cycles.wanted], len(cycles.places))
     distance = np.full(len(cycles.places), np.inf)
     for known in distinct(cycles.kind[cycles.may_stand_in]).tolist():
         distance = np.minimum(distance, cycles.distance(known))

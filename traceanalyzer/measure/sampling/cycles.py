@@ -31,6 +31,7 @@ class Cycles:
 
     edges: Ints  # one more than cycles. The first cycle is all that precedes the loop, and the last runs to the end
     op_count: Floats
+    busy_ns: Floats  # the sum of its durations. A broken record can make that far more than its length
     is_usual: Mask  # a whole step and nothing else, and no warm-up. Only these are left out, or stand in for others
     in_window: Mask  # the user's
     kind: Ints  # equal for cycles that are much alike
@@ -107,7 +108,7 @@ def describe(
     figures = [*np.log1p([np.diff(edges), busy_ns, op_count]), numbers / np.maximum(op_count, 1)]
     columns = [np.rint(figure / step).astype(np.int32) for figure, step in zip(figures, _SAME_KIND, strict=True)]
     places, kind = distinct_rows([*columns, group * np.int32(_ACROSS_GROUPS)])
-    return Cycles(edges, op_count, is_usual, in_window, kind, np.array(places), np.zeros(len(kind), bool))
+    return Cycles(edges, op_count, busy_ns, is_usual, in_window, kind, np.array(places), np.zeros(len(kind), bool))
 
 
 def _first_rows(main: StreamOutline, identity: Ints, first: Ints, stop: Ints) -> Ints | None:

@@ -31,7 +31,8 @@ def with_counters(trace: Trace, report: Trace) -> Trace:
     """Return the trace with the report's counters. Raises UnusableCounters if they belong to something else."""
     if difference := next(_gpu_differences(trace, report), None):
         raise _refusal(trace, report, f"another GPU ({difference})")
-    launched = _launched(trace.ops, {plain_name(name) for name in report.ops.names})
+    ops = trace.sample.totals.ops if trace.sample else trace.ops  # a sample may lack a rare kernel
+    launched = _launched(ops, {plain_name(name) for name in report.ops.names})
     matched: dict[Key, list[KernelCounters]] = defaultdict(list)
     unmatched = {}
     for key, counters in report.kernel_counters.items():

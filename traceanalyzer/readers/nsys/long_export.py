@@ -13,7 +13,7 @@ from traceanalyzer.readers.nsys.outline import CallOutliner, OpOutliner, Stream
 from traceanalyzer.readers.sqlite import Database
 from traceanalyzer.readers.sums import Sums
 from traceanalyzer.threads import blocks
-from traceanalyzer.trace import Calls, Ops, Ranges, Trace
+from traceanalyzer.trace import Calls, Ops, Ranges, Trace, build
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.long_file import LongFile
 from traceanalyzer.trace.ordering import runs
@@ -30,6 +30,7 @@ class LongExport(LongFile):
         summed, _, numbering = gpus.identify(db, summed, self._used)
         ranges, _ = thread_states.without_gil(events.scan_ranges(db, Sums(Ranges))())
         self.totals = FileTotals(summed, ops.squares, events.scan_calls(db, calls)(), ranges)
+        self._impossible = build.impossible_notice(ops.left_out, ops.left_out + int(summed.count.sum()))
         self._call_keys, self._call_starts = calls.times()
         self._streams: dict[Owner, dict[int, Stream]] = defaultdict(dict)
         for (process, device, stream), outline in sorted(ops.streams.items()):
@@ -43,7 +44,11 @@ class LongExport(LongFile):
             ops, models, numbering = gpus.identify(self._db, ops, self._used)
             ops = ops.take(_start_in(ops, spans))
             trace = timeline.complete(self._db, ops, calls, ranges, models, numbering, self._work_of(calls))
-        return replace(trace, sample=Sample(self.totals, {}, wanted.complement(EARLIEST_NS, LATEST_NS)))
+        # The outline has counted the operations with impossible times in the whole file.
+        notices = [notice for notice in trace.notices if notice.code != self._impossible.code]
+        notices += [self._impossible] if self._impossible.count else []
+        sample = Sample(self.totals, {}, wanted.complement(EARLIEST_NS, LATEST_NS))
+        return replace(trace, notices=tuple(notices), sample=sample)
 
     def _host_time(self, owner: Owner, spans: Intervals) -> Intervals:
         """Widen each span to the launches of its operations. The host runs ahead, and its clock may be off."""

@@ -11,7 +11,7 @@ from traceanalyzer.readers.columns import Chunk, Lookup
 from traceanalyzer.readers.sums import Sums
 from traceanalyzer.trace.intervals import is_sorted
 from traceanalyzer.trace.long_file import StreamOutline
-from traceanalyzer.trace.tables import UNKNOWN, Calls, Ints, Ops, groups
+from traceanalyzer.trace.tables import UNKNOWN, Calls, Ints, Mask, Ops, groups
 
 _COLUMNS = {"start": np.int64, "duration": np.float32, "name": np.int32, "correlation": np.uint32}
 _CALLS_APART = 64  # the time of one call in so many is kept
@@ -31,11 +31,11 @@ class OpOutliner(Sums[Ops]):
         self._buffers: dict[tuple[int, int, int], dict[str, bytearray]] = defaultdict(lambda: defaultdict(bytearray))
         self.streams: dict[tuple[int, int, int], Stream] = {}  # once finished, by process, CUDA device and stream
 
-    def add(self, chunk: Chunk) -> None:
-        super().add(chunk)
+    def _add(self, chunk: Chunk, possible: Mask) -> None:
+        super()._add(chunk, possible)
         duration = chunk["end"] - chunk["start"]
         columns = {**chunk, "duration": duration, "correlation": np.maximum(chunk["correlation"], 0)}
-        timed = np.flatnonzero((duration >= 0) & (chunk["start"] != 0))
+        timed = np.flatnonzero(possible)
         for process, own in groups(chunk["process"][timed]):
             for device, on_device in groups(chunk["device"][timed[own]]):
                 rows = timed[own[on_device]]
@@ -74,10 +74,10 @@ class CallOutliner(Sums[Calls]):
         super().__init__(table)
         self._some = [np.zeros((2, 0), np.int64)]
 
-    def add(self, chunk: Chunk) -> None:
-        super().add(chunk)
+    def _add(self, chunk: Chunk, possible: Mask) -> None:
+        super()._add(chunk, possible)
         if "correlation" in chunk:
-            rows = np.flatnonzero(chunk["correlation"] != UNKNOWN)[::_CALLS_APART]
+            rows = np.flatnonzero(possible & (chunk["start"] != 0) & (chunk["correlation"] != UNKNOWN))[::_CALLS_APART]
             keys = cupti.call_key(chunk["process"][rows], chunk["correlation"][rows])
             self._some.append(np.stack([keys, chunk["start"][rows]]))
 

@@ -51,7 +51,8 @@ def _gil_waits(ranges: Ranges) -> ThreadStates:
 
 def read(db: Database) -> ThreadStates:
     """The time between each two scheduling events of a thread."""
-    columns = {"start": "{start}", "id": "{globalTid}", "cpu": "{cpu}", "in": "{isSchedIn}", "state": "{threadState}"}
+    # All events are read even for a sample, since a state lasts until the next one, however late that is.
+    columns = {"time": "{start}", "id": "{globalTid}", "cpu": "{cpu}", "in": "{isSchedIn}", "state": "{threadState}"}
     if not (chunks := list(scan(db, SCHED, columns, _edge_chunk))):
         return ThreadStates.of()
     edges = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
@@ -77,7 +78,7 @@ def read(db: Database) -> ThreadStates:
 
 
 def _edge_chunk(raw: Raw) -> Raw:
-    edges = host_columns({**raw, "end": raw["start"]}) | {
+    edges = host_columns({**raw, "start": raw["time"], "end": raw["time"]}) | {
         "cpu": cupti.known(raw["cpu"], np.int32),
         "in": raw["in"] == 1,
         "preempted": raw["state"] == _STILL_RUNNABLE,

@@ -90,4 +90,4 @@ def _in_every_layer(profile: Profile, rows: Ints, matrix: Mask) -> bool:
     work_ns = np.cumsum(ops.duration * (matrix & profile.steady))
     between_ns = np.diff(work_ns[rows], prepend=0, append=work_ns[-1])
     spread = between_ns.max() < work_ns[-1] / profile.step_count / _PARTS
-    return bool(spread and profile.exposed_ns[rows].sum() >= _BLOCKING * ops.duration[rows].sum())
+    return bool(spread and profile.exposed_ns[rows].sum() >= _BLOCKING * profile.weighted(ops.duration)[rows].sum())

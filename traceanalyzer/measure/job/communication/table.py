@@ -204,7 +204,7 @@ class Communication:
             bytes=size,
             rank_bytes=_known(kernels.rank_bytes[first]) if sized and size is None else None,
             calls=round(float(ops.count[rows] @ times)),
-            calls_per_step=int(profile.steady[rows].sum()) / profile.step_count if profile.per else None,
+            calls_per_step=float(profile.weight[rows].sum()) / profile.step_count if profile.per else None,
             total_ns=total_ns,
             exposed_ns=None if self._exposed_ns is None else round(float(self._exposed_ns[chosen].sum(dtype=float))),
             waiting_ns=total_ns - round(float((self.transfer_ns[chosen] * times).sum())) if len(matched) else None,

@@ -181,11 +181,18 @@ class RegionMap:
 
         return np.asarray(queued + sum(map(of_block, blocks(len(changes)))), np.int64)
 
-    def entries(self, chosen: Mask) -> Ints:
-        """Count the calls of each node after whose start the next launch is one of the chosen operations."""
-        nesting, launched = self.nesting, self.lane.launched
-        counts = self._next_launch(chosen & launched) < self._next_launch(~chosen & launched)
-        return np.bincount(nesting.node[counts & nesting.is_first], minlength=len(self.tree))
+    def entries(self, weight: Mask | Floats) -> Floats:
+        """Count the calls of each node, each with the weight of the first operation launched after its start."""
+        nesting, launched, chosen = self.nesting, self.lane.launched, weight.astype(bool, copy=False)
+        next_ns = self._next_launch(chosen & launched)
+        counts = (next_ns < self._next_launch(~chosen & launched)) & nesting.is_first
+        if weight is chosen:
+            return np.bincount(nesting.node[counts], minlength=len(self.tree))
+        rows = np.flatnonzero(chosen & launched)
+        times = self._call_times(self.lane.ops.launch[rows])
+        order = np.argsort(times, kind="stable")
+        following = rows[order[times[order].searchsorted(next_ns[counts])]]
+        return np.bincount(nesting.node[counts], weight[following], len(self.tree))
 
     def _next_launch(self, ops: Mask) -> Ints:
         """Find, for each piece, the first launch of one of these operations from its start on."""

@@ -11,7 +11,7 @@ from traceanalyzer.measure.program.regions.labels import OUTSIDE, RegionKind
 from traceanalyzer.measure.program.regions.nesting import ROOT
 from traceanalyzer.measure.program.regions.region_map import RegionMap
 from traceanalyzer.trace import Kind
-from traceanalyzer.trace.tables import Ints, groups, sum_by
+from traceanalyzer.trace.tables import Floats, Ints, groups, sum_by
 
 # More data must not mean a longer answer. Smaller regions still count in their parents.
 _LEAST_SHARE = 0.0005
@@ -63,7 +63,7 @@ class RegionTimes:
         self.region_map, self.stretch = region_map, stretch
         ops, tree = region_map.lane.ops, region_map.tree
         counted = stretch.weight * (ops.kind != Kind.MIGRATION)  # migrations lie inside kernels
-        self.launches = tree.with_children(self.by_node(counted))
+        self.launches = tree.with_children(sum_by(region_map.node_of_op, counted, len(tree)))
         self.gpu_ns = tree.with_children(self.by_node(ops.duration * counted))
         self.idle_ns = (
             None if region_map.lane.skewed else tree.with_children(weighed_idle_ns(region_map, stretch, stretch.gaps))
@@ -86,7 +86,7 @@ class RegionTimes:
         for node, above in zip(nodes.tolist(), region_map.tree.parent[nodes].tolist(), strict=True):
             children.setdefault(above, []).append(node)
 
-        entries, rows = region_map.entries(self.stretch.ops), list[Region]()
+        entries, rows = region_map.entries(self.stretch.weight), list[Region]()
 
         first_ns = np.full(len(region_map.tree), np.iinfo(np.int64).max)
         np.minimum.at(first_ns, region_map.nesting.node, region_map.nesting.start)
@@ -94,7 +94,7 @@ class RegionTimes:
         def add(node: int, parent: int | None) -> None:
             label, index = region_map.label(node), len(rows)
             path = (*(rows[parent].path if parent is not None else ()), label.name)
-            calls = int(entries[node]) / self.stretch.steps.examined_count
+            calls = float(entries[node]) / self.stretch.steps.examined_count
             figures = calls, *self._per_step(node, [])
             rows.append(Region(path, label.kind, label.is_library, *figures, parent, node, int(first_ns[node])))
             for child in children.get(node, ()):
@@ -113,11 +113,11 @@ class RegionTimes:
         """
         count = self.stretch.steps.examined_count
 
-        def total(values: Ints) -> int:
-            return int(values[node] - values[without].sum())
+        def total(values: Ints | Floats) -> float:
+            return max(float(values[node] - values[without].sum()), 0.0)
 
-        idle_ns = None if self.idle_ns is None else total(self.idle_ns) // count
-        return total(self.launches) / count, total(self.gpu_ns) // count, idle_ns
+        idle_ns = None if self.idle_ns is None else int(total(self.idle_ns)) // count
+        return total(self.launches) / count, int(total(self.gpu_ns)) // count, idle_ns
 
     def examples(self) -> tuple[Ints, Ints]:
         """Find when the GPU ran or awaited one call of each node in the typical step.
