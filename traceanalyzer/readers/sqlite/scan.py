@@ -173,8 +173,6 @@ def _read_with_adbc(db: Database, sql: str, columns: Mapping[str, str | Text]) -
             adbc.AdbcConnection(database) as connection,
             adbc.AdbcStatement(connection) as statement,
         ):
-            statement.set_sql_query(f"PRAGMA mmap_size = {db.size_bytes}")  # spares a copy of each page
-            statement.execute_update()
             # The driver infers types from the first batch, so one batch holds the whole chunk.
             statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(CHUNK_ROWS + 1)})
             statement.set_sql_query(sql)
