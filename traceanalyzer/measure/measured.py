@@ -99,9 +99,7 @@ class MeasuredTrace:
             lambda: (self.region_map(device), self.operators(device)),
             lambda: (self.tables, device.lane.busy, device.lane.later_nodes),
         ]
-        lane = device.lane
-        surely_replayed = len(lane.calls) and not (lane.skewed or len(lane.lost_launches))
-        each(call, [*parts, schedule.load_solver] if surely_replayed else parts, len(lane.ops))
+        each(call, [*parts, lambda: schedule.load_solver(device.lane)], len(device.lane.ops))
 
     def rows_of(self, device: Device) -> Mask:
         """Return the rows of the trace's operations that are in a device's lane."""

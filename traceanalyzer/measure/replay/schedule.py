@@ -69,9 +69,10 @@ def typical_run(duration: Ints, judged: Mask, usable: Mask, length: int) -> tupl
     return slice(best, best + length), float(error[best])
 
 
-def load_solver() -> None:
-    """Import SciPy ahead of a replay. That takes a quarter of a second, so it is done beside other long work."""
-    import_module("scipy.sparse.csgraph")
+def load_solver(lane: Lane) -> None:
+    """Import SciPy if the lane is sure to be replayed. That is slow, so it is done beside other long work."""
+    if len(lane.calls) and not (lane.skewed or len(lane.lost_launches)):
+        import_module("scipy.sparse.csgraph")
 
 
 def _moving_sum(values: Ints, length: int) -> Ints:

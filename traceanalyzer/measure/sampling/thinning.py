@@ -24,7 +24,7 @@ from traceanalyzer.trace.tables import Ints, Table
 def thinned(measured: MeasuredTrace, asked: Question) -> list[Device]:
     """Return the devices with a sample of their steps, or as they are where that would save too little."""
     devices = measured.devices
-    beside = (lambda: measured.tables, load_solver)
+    beside = (lambda: measured.tables, lambda: load_solver(devices[0].lane))
     each(call, [*(device.find_phases for device in devices), *beside], len(measured.ops))
     cycles = {device.lane.owner: _cycles(device) for device in devices if device.steps.source}
     if not any(len(it.wanted) for it in cycles.values()):
