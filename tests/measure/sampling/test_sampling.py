@@ -332,3 +332,26 @@ def test_rare_small_grids_are_found_though_their_steps_weigh_little(tmp_path, bo
     sample, full = both(written(tmp_path, replace(job, outliers=Outliers(at=(300, 700, 1100), extra=(lone,)))))
     ours, theirs = (next(it for it in result.checks if it.rule == "small-grids") for result in (sample, full))
     assert (ours.status, ours.reason) == (theirs.status, theirs.reason)
+
+
+def test_stray_work_on_another_gpu_does_not_keep_the_file_from_being_sampled(stalled, tmp_path, both):
+    strays = f"UPDATE {KERNELS} SET deviceId = 1 WHERE rowid IN (1, (SELECT max(rowid) FROM {KERNELS}))"
+    sample, full = both(changed(stalled, tmp_path, strays))
+    assert_agree(sample, full)
+    assert [device.busy_ns for device in sample.devices][1:] == [device.busy_ns for device in full.devices][1:] != []
+    assert buckets.LAUNCHING not in sample.devices[1].ledger or sample.devices[1].ledger == full.devices[1].ledger
+
+
+def test_a_minor_loop_is_no_phase_though_it_is_much_of_the_sample(tmp_path, both):
+    job = small_training(markers=False)
+    metrics = tuple(Kernel(library.elementwise(f"Metric{part}"), step_ns(job) / 10) for part in range(4)) * 50
+    sample, full = both(written(tmp_path, replace(job, outliers=Outliers(at=(700,), extra=metrics))))
+    assert "loop" not in {phase.kind for phase in full.phases}
+    assert_agree(sample, full)
+
+
+def test_a_measurement_without_weights_takes_few_of_the_steps_that_stand_only_for_themselves(stalled, both):
+    steps = both(stalled)[0].scope.steps
+    assert steps.duration[steps.examined].mean() > 1.5 * steps.mean_ns
+    assert not steps.representative[steps.slowest]
+    assert steps.representative.sum() > 0.6 * steps.examined_count

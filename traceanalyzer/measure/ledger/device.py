@@ -93,6 +93,6 @@ class Device:
             slots = np.zeros(len(steps.label), bool)
             for phase in self.phases:
                 slots |= phase.slots & (phase.kind in kinds)
-            return Intervals.union(steps.edges[:-1][slots], steps.edges[1:][slots])
+            return steps.time_of(slots)
 
         return Host(self.lane, steps, self._runtime, at_rest=during(AT_REST), generating=during(("decode",)))

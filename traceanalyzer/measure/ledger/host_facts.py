@@ -225,12 +225,18 @@ class HostFacts:
 
     def cpu_load(self, bucket: str) -> float | None:
         """Return the part of those CPUs that the job keeps busy during an idle bucket."""
-        load = self._cpu_use.load(self._idle_in(bucket))
+        load = self._cpu_use.load(self._usual(self._idle_in(bucket)))
         return load / self.cpus if self.cpus and load is not None else None
 
     @cached_property
     def _helpers(self) -> Helpers | None:
-        return self._cpu_use.helpers(self._judged)
+        steps = self._stretch.steps
+        return self._cpu_use.helpers(steps.time_of(steps.judged))  # the scheduler's events are never sampled
+
+    def _usual(self, instants: Intervals) -> Intervals:
+        """Leave out the instants of a sample's rare steps, unless no others are left."""
+        steps = self._stretch.steps
+        return (instants & steps.time_of(steps.representative)) or instants
 
     @cached_property
     def workers(self) -> Workers | None:
@@ -239,7 +245,7 @@ class HostFacts:
         if loads_itself and not self._uses("torch_loader_with_workers"):
             return Workers(0)
         if helpers := self._helpers:
-            load = self._cpu_use.load(self._idle_in(buckets.INPUT), helpers.processes)
+            load = self._cpu_use.load(self._usual(self._idle_in(buckets.INPUT)), helpers.processes)
             return Workers(helpers.count, load=load and load / helpers.at_once, restarted=helpers.restarted)
         return Workers(count, inferred=True) if (count := self._rhythm()) else None
 

@@ -153,6 +153,8 @@ def _divide_gaps(lane: Lane, steps: Steps, host: Host, start: Ints, end: Ints, b
     next_op = np.minimum(np.searchsorted(lane.ops.start, end), len(lane.ops) - 1)
     length, slot = end - start, steps.slot_of(start)
     known = lane.launched[next_op] & (not lane.skewed)
+    if len(lane.unread):  # a sample does not show what the host did all through such a gap
+        known &= lane.unread.overlap(start, end) == 0
     short = length < host.stall_ns
     if len(lane.lost_launches):
         truly_idle = _no_lost_launch(lane, start, end, next_op)

@@ -7,7 +7,7 @@ import numpy as np
 from traceanalyzer.measure.loops.pieces import NO_LOOP, Pieces
 from traceanalyzer.measure.loops.serving import SERVING_KINDS, Serving
 from traceanalyzer.measure.loops.signs import Sign
-from traceanalyzer.measure.loops.tree import WORTH_A_PHASE, Node
+from traceanalyzer.measure.loops.tree import Node, least_phase_ns
 from traceanalyzer.measure.timeline.steps import MIN_STEPS
 from traceanalyzer.trace.tables import Floats, Mask
 
@@ -44,7 +44,7 @@ def classify(pieces: Pieces, nodes: list[Node], serving: Serving | None) -> list
         is_forward_pass = nodes[place].typical.mix.sum() >= _FORWARD_PART * min(training, default=np.inf)
         for same_size in _by_size(pieces, steps):
             kind = _kind(pieces, same_size, is_forward_pass, token_ns)
-            if kind != "loop" or not place or pieces.time_ns[same_size].sum() >= WORTH_A_PHASE * pieces.time_ns.sum():
+            if kind != "loop" or not place or pieces.time_ns[same_size].sum() >= least_phase_ns(pieces.vocabulary.lane):
                 _join(parts, Part(kind, same_size, place), pieces)
     if token_ns:
         # A prefill may pick other kernels than decoding does, and then it is no step of the decoding loop.

@@ -11,7 +11,7 @@ from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.names import marks
 from traceanalyzer.names.forms import forms_of
 from traceanalyzer.names.ranges import READ_LENGTH, family, names_a_step
-from traceanalyzer.trace.intervals import Intervals, is_sorted
+from traceanalyzer.trace.intervals import is_sorted
 from traceanalyzer.trace.tables import Ints, Mask, among
 
 PROFILER_STEP = "ProfilerStep##"  # the family of the ranges that PyTorch's profiler makes
@@ -61,8 +61,7 @@ class Markers:
 
     def longest(self, named: bool) -> Iterator[str]:
         """Return the families with the most time, of those that are (or are not) named like a step."""
-        recorded = Intervals.single(self.lane.start_ns, self.lane.end_ns) - self.lane.unread
-        least_ns = 0 if named else _BRIEF * recorded.total
+        least_ns = 0 if named else _BRIEF * (self.lane.end_ns - self.lane.start_ns) * self.lane.read_share
         codes = np.flatnonzero((self._count > 0) & (self._time_ns >= least_ns))
         codes = codes[np.argsort(-self._time_ns[codes], kind="stable")[:_FAMILIES_READ]].tolist()
         order = sorted(codes, key=lambda code: (-self._time_ns[code], self._families[code]))

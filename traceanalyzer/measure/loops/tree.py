@@ -18,11 +18,12 @@ from traceanalyzer.measure.loops.loop import Loop
 from traceanalyzer.measure.loops.markers import PROFILER_STEP, Markers, Marks
 from traceanalyzer.measure.loops.sequence import MANY_REPEATS, Sequence, Vocabulary
 from traceanalyzer.measure.loops.signs import Sign
+from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.measure.timeline.steps import MIN_STEPS
 from traceanalyzer.trace import Kind
 from traceanalyzer.trace.tables import Ints
 
-WORTH_A_PHASE = 0.03  # of the GPU's time: as small as the smallest saving that is reported
+_WORTH_A_PHASE = 0.03  # of the GPU's time: as small as the smallest saving that is reported
 
 # These are judgements. Each comment says what it separates.
 _LEAST_SCORE = 0.2  # a few like pieces in a start-up score less
@@ -189,12 +190,17 @@ def _add(nodes: list[Node], found: Scored) -> bool:
     return True
 
 
+def least_phase_ns(lane: Lane) -> float:
+    """Return the GPU time from which a loop is worth a phase. The steps that a sample leaves out count too."""
+    return _WORTH_A_PHASE * int(lane.ops.duration.sum()) / lane.read_share
+
+
 def _stands_beside(nodes: list[Node], found: Scored) -> bool:
     """Return whether a further loop is one of its own, and not start-up, a trifle, or the inside of one step."""
     loop, ops = found.loop, found.loop.sequence.lane.ops
     if any(likeness.is_part_of(loop.repeats * loop.typical.mix, node.typical.mix) for node in nodes):
         return False
-    matters = loop.coverage * ops.duration[loop.sequence.rows].sum() >= WORTH_A_PHASE * ops.duration.sum()
+    matters = loop.coverage * ops.duration[loop.sequence.rows].sum() >= least_phase_ns(loop.sequence.lane)
     recurs = loop.repeats >= (MIN_STEPS if loop.shows(Sign.INPUT) else MANY_REPEATS)
     is_start_up = any(node.is_whole and loop.first_rows[-1] < node.first_rows[0] for node in nodes)
     return found.is_whole or bool(matters and recurs and not is_start_up)

@@ -9,7 +9,7 @@ import numpy as np
 from traceanalyzer.measure.job.communication.kernels import Messages, communication_kernels
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
-from traceanalyzer.measure.timeline.steps import MIN_STEPS, Steps
+from traceanalyzer.measure.timeline.steps import MIN_STEPS
 from traceanalyzer.trace import UNKNOWN
 from traceanalyzer.trace.collectives import is_message
 from traceanalyzer.trace.intervals import Intervals
@@ -50,21 +50,6 @@ class Exchanges:
         return int(np.sort(counts)[len(counts) // 2]) if len(counts) else 0
 
 
-def compared_slots(steps: Steps) -> Mask:
-    """Return the steps in which ranks are compared.
-
-    They count equally. So of a sample's steps that have a tenth of the usual weight, only every tenth is taken.
-    """
-    if steps.stand_in is None:
-        return steps.judged
-    slots = np.flatnonzero(steps.judged & steps.examined)
-    slots = slots[np.argsort(steps.duration[slots], kind="stable")]
-    part = np.minimum(steps.weight[slots] / np.median(steps.weight[slots]), 1)
-    chosen = np.zeros(len(steps.judged), bool)
-    chosen[slots] = np.diff(np.rint(np.cumsum(part)), prepend=0) > 0
-    return chosen
-
-
 def exchanges_of(scope: Scope, most: int) -> Exchanges | None:
     """Keep up to `most` communication kernels. Warm-up is left out, since it may differ between ranks."""
     ops, steps = scope.ops, scope.steps
@@ -73,7 +58,7 @@ def exchanges_of(scope: Scope, most: int) -> Exchanges | None:
     if not len(rows := kernels.rows):
         return None
     slot = steps.slot_of(ops.start[rows])
-    compared = compared_slots(steps)
+    compared = steps.representative
     step_count = int(compared.sum()) if steps.source else 1  # where nothing repeats, all slots are one step
     number = np.minimum(np.cumsum(compared), step_count) - 1
     step = np.where(compared[slot], number[slot], UNKNOWN)

@@ -9,7 +9,7 @@ import numpy as np
 from traceanalyzer.measure.job.facts import CAUSE_OF, CAUSES
 from traceanalyzer.measure.ledger.summaries import DeviceSummary, StepSummary, device_summary, step_summary
 from traceanalyzer.measure.measured import MeasuredTrace
-from traceanalyzer.measure.ranks.exchanges import MOST_STEPS, Exchanges, compared_slots, exchanges_of
+from traceanalyzer.measure.ranks.exchanges import MOST_STEPS, Exchanges, exchanges_of
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.steps import Steps
@@ -110,7 +110,7 @@ def _of_process(measured: MeasuredTrace, process: int, most_exchanges: int) -> R
 
 
 def _by_step(by_slot: Ints, steps: Steps) -> Ints:
-    return by_slot[compared_slots(steps)] if steps.source else by_slot[steps.judged].sum(keepdims=True)
+    return by_slot[steps.representative] if steps.source else by_slot[steps.judged].sum(keepdims=True)
 
 
 def _of_summary(scope: Scope) -> RankSummary:

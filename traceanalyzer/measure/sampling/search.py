@@ -27,6 +27,7 @@ _PROBES = (1, 10)  # tried in turn, until one holds enough steps
 _WHOLE_WINDOW = 6  # a smaller window is read whole
 
 _MOST_ROUNDS = 6  # one is usual, and a job with epochs takes three
+_STRAY_OPS = 200  # a judgement: such as the barriers that every rank runs on the first GPU
 _MIX_COLUMNS = 251
 _ALL_TIME = Intervals.single(EARLIEST_NS, LATEST_NS)
 
@@ -54,7 +55,7 @@ class Search:
             if not devices:
                 break
             devices = choose(devices, needed, self._asked.even_ops)
-            spans = _time_without_cycles(self._file, devices) | {owner: it.time_read for owner, it in devices.items()}
+            spans = self._without_cycles(devices) | {owner: it.time_read for owner, it in devices.items()}
             if _op_count(self._file, spans) > MOST_READ * _op_count(self._file, dict.fromkeys(spans, _ALL_TIME)):
                 break
             trace = self._file.read(spans)
@@ -98,12 +99,26 @@ class Search:
     def _needed(self, probed: Intervals, devices: Mapping[Owner, Cycles]) -> Intervals:
         """Return the time that has to be read, whatever the cycles in it are like."""
         asked, window = self._asked, Intervals.single(*self._window_ns)
-        needed = reduce(or_, _time_without_cycles(self._file, devices).values(), Intervals.single(0, 0))
+        needed = reduce(or_, self._without_cycles(devices).values(), Intervals.single(0, 0))
         if asked.selection.window_ns:
             needed |= probed  # so that the loop is found even if the window holds little of it
             if _op_count(self._file, dict.fromkeys(self._file.streams, window)) <= _WHOLE_WINDOW * asked.even_ops:
                 needed |= window
         return needed if asked.at_ns is None else needed | around(devices, self._since_origin(asked.at_ns))
+
+    def _without_cycles(self, devices: Mapping[Owner, Cycles]) -> dict[Owner, Intervals]:
+        """Return the time to read of each device whose steps were not found. None of its operations is left out.
+
+        That is its whole span, unless it has only a few stray operations and the user does not ask about it.
+        """
+        spans = {}
+        for owner in self._file.streams.keys() - devices.keys():
+            starts = [stream.start for stream in self._file.streams[owner].values()]
+            if sum(map(len, starts)) <= _STRAY_OPS and owner[0] != self._asked.selection.device:
+                spans[owner] = Intervals.union(np.concatenate(starts), np.concatenate(starts) + 1)
+            else:
+                spans[owner] = Intervals.single(min(int(it[0]) for it in starts), max(int(it[-1]) for it in starts) + 1)
+        return spans
 
     def _missing_step(self, trace: Trace) -> int | None:
         """Return a moment in the step that is asked about, if the sample leaves it out on any device."""
@@ -141,12 +156,3 @@ def _typical_stretch(file: LongFile, op_count: int) -> Intervals:
     from_middle = np.abs(np.arange(parts) - parts // 2)
     start = np.array_split(main.start, parts)[np.lexsort((from_middle, difference.round(1)))[0]]
     return Intervals.single(int(start[0]), int(start[-1]) + 1)
-
-
-def _time_without_cycles(file: LongFile, devices: Mapping[Owner, Cycles]) -> dict[Owner, Intervals]:
-    """Return the whole span of each device whose steps were not found. Nothing of theirs can be left out."""
-    others = {owner: streams.values() for owner, streams in file.streams.items() if owner not in devices}
-    return {
-        owner: Intervals.single(min(int(it.start[0]) for it in own), max(int(it.start[-1]) for it in own) + 1)
-        for owner, own in others.items()
-    }

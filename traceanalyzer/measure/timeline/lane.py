@@ -65,6 +65,12 @@ class Lane:
         return int(self.ops.end.max())
 
     @cached_property
+    def read_share(self) -> float:
+        """The part of its span that the tables cover. That is all of it, unless the trace is sampled."""
+        span = Intervals.single(self.start_ns, self.end_ns)
+        return max((span - self.unread).total, 1) / max(span.total, 1)
+
+    @cached_property
     def bucket(self) -> Ints:
         """Each operation's index in `buckets.BUSY`."""
         return self.catalog.bucket.take(self.ops.name)

@@ -83,7 +83,7 @@ class Steps:
 
     @cached_property
     def examined_time(self) -> Intervals:
-        return Intervals.union(self.edges[:-1][self.examined], self.edges[1:][self.examined])
+        return self.time_of(self.examined)
 
     @cached_property
     def weight(self) -> Floats:
@@ -94,6 +94,24 @@ class Steps:
         if self.stand_in is None:
             return self.judged
         return (self.standing_for(self.judged) * self.examined_count / max(self.count, 1)).astype(np.float32)
+
+    @cached_property
+    def representative(self) -> Mask:
+        """The examined slots for a measurement that cannot weigh them.
+
+        Of a sample's steps that have a tenth of the usual weight, only every tenth is taken.
+        """
+        if self.stand_in is None:
+            return self.judged
+        slots = np.flatnonzero(self.judged & self.examined)
+        slots = slots[np.argsort(-self.duration[slots], kind="stable")]  # so that a lone stall is never taken
+        part = np.minimum(self.weight[slots] / np.median(self.weight[slots]), 1)
+        chosen = np.zeros(len(self.judged), bool)
+        chosen[slots] = np.diff(np.floor(np.cumsum(part)), prepend=0) > 0
+        return chosen
+
+    def time_of(self, slots: Mask) -> Intervals:
+        return Intervals.union(self.edges[:-1][slots], self.edges[1:][slots])
 
     @cached_property
     def comparable(self) -> Mask:

@@ -31,7 +31,7 @@ def kept_rows(measured: MeasuredTrace) -> Kept | None:
         slots = device.picked_phase.slots if device.picked_phase else np.ones(len(steps.label), bool)
         rows = np.flatnonzero(measured.rows_of(device))
         chosen[rows] = slots[steps.slot_of(ops.start[rows])]
-        time |= Intervals.union(steps.edges[:-1][slots], steps.edges[1:][slots])
+        time |= steps.time_of(slots)
     launches = ops.launch[chosen & (ops.launch != UNKNOWN)]
     time |= Intervals.union(trace.calls.start[launches], trace.calls.start[launches] + 1)
     kept = {

@@ -80,7 +80,7 @@ def _steps(device: Device) -> Source:
 def _not_read(device: Device) -> Source:
     """The stretches that a sampled trace leaves out, in which the lanes below would pass for idle."""
     steps = device.steps
-    time = Intervals.union(steps.edges[:-1][~steps.is_read], steps.edges[1:][~steps.is_read])
+    time = steps.time_of(~steps.is_read)
     name, colour = np.zeros(len(time), np.int64), np.array([COLOURS.index("set_apart")])
     return Source("unread", time.start, time.end, name, ["Not in the sample"], colour)
 
