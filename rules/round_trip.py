@@ -34,7 +34,8 @@ THRESHOLDS = {"min_share": noticeable.COPIES, "min_saving": 0.06}  # the share i
 
 # Judgements.
 _MIN_TRIPS = 2  # one may be a check of the first result
-_LEAST_REMOVED = 0.5  # of the copies' time, if the host needs some of the data
+_SURELY_REMOVED = (0.5, 0.9)  # of the copies' time: if the host may need the data, and if it has no time to use it
+_HOST_BYTES_PER_NS = 100  # about what a loop on all cores of a CPU reads from memory
 _CPU_WORK = (Cause.ROUND_TRIP, Cause.CPU_OPTIMIZER, Cause.CPU_LAYERS, Cause.MPI)
 _KEEP = Advice(
     "Keep the data on the GPU between kernels, and do any work in between there too.",
@@ -68,7 +69,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     return Problem(
         summary,
         share,
-        Fix(ops=_LEAST_REMOVED * both),
+        Fix(ops=_surely_removed(scope, returning.bytes or 0) * both),
         most,
         [advice or for_framework(scope, _KEEP, **runtime_advice.KEEP_ON_GPU)],
         {
@@ -80,3 +81,17 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         doubt="The trace does not show how much of this data the host needs.",
         basis="inferred",
     )
+
+
+def _surely_removed(scope: Scope, size_bytes: float) -> float:
+    """Return the part of the copies that the fix removes at least.
+
+    The host can need only as much of the data as it has time to touch, outside its waits for copies and kernels.
+    """
+    stretch, activity = scope.stretch, scope.stretch.device.host.activity
+    waits = (
+        activity[bucket] & scope.steps.examined_time for bucket in (buckets.SYNC, buckets.STAGING) if bucket in activity
+    )
+    free_ns = scope.step_ns - sum(map(stretch.mean_ns, waits))
+    least, most = _SURELY_REMOVED
+    return min(max(1 - free_ns * _HOST_BYTES_PER_NS / max(size_bytes, 1), least), most)

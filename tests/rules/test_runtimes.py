@@ -52,6 +52,12 @@ def test_arrays_that_come_straight_back_are_a_round_trip(runtime, advised):
     assert advised in first_advice(job, "round-trip")
 
 
+@pytest.mark.parametrize(("size", "surely"), [(800 * MB, 0.9), (MB, 0.5)])
+def test_the_host_cannot_need_data_that_it_has_no_time_to_touch(size, surely):
+    [finding] = analyzed(copying("openmp", [size] * 2, [size] * 2)).findings
+    assert finding.saving.low / finding.share == pytest.approx(surely * 0.9, abs=0.01)  # less the replay's margin
+
+
 @pytest.mark.parametrize(
     ("ups", "downs"),
     [([8 * MB], [8 * MB]), ([8 * MB] * 2, [8 * MB]), ([8 * MB, 8192], [8 * MB]), ([8 * MB] * 2, [4 * MB] * 2)],

@@ -73,6 +73,12 @@ def shares(result):
     return {bucket: result.breakdown.get(bucket, 0) / result.steps.mean_ns for bucket in (*buckets.BUSY, *buckets.IDLE)}
 
 
+def step_times(result):
+    """Of each rank, since either of two ranks that are much alike may be the one that is judged."""
+    summaries = [rank.steps for rank in result.job.ranks] if result.job else [result.steps]
+    return [replace(steps, examined=0, set_apart={}) for steps in summaries]
+
+
 def assert_agree(sample, full):
     assert sample.verdict.bound == full.verdict.bound
     assert {found.rule for found in sample.findings} == {found.rule for found in full.findings}
@@ -81,7 +87,7 @@ def assert_agree(sample, full):
     assert {it.kind: it.share for it in sample.phases} == pytest.approx(
         {it.kind: it.share for it in full.phases}, abs=0.01
     )
-    assert replace(sample.steps, examined=0, set_apart={}) == replace(full.steps, examined=0, set_apart={})
+    assert step_times(sample) == step_times(full)
     savings = {found.rule: found.saving for found in full.findings}
     for found in sample.findings:
         # A replay of so few steps depends on which they are. benchmarks/sampling.py compares savings at full size.
