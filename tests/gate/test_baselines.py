@@ -24,7 +24,8 @@ VERSION_3 = VERSION_1.with_name("baseline-v3.json")  # likewise; of `serving()`
 
 
 def without_labels(found):
-    return replace(found, baseline=replace(found.baseline, labels=()), candidate=replace(found.candidate, labels=()))
+    sides = {side: replace(getattr(found, side), labels=()) for side in ("baseline", "candidate")}
+    return replace(found, **sides, _own_names=())
 
 
 @pytest.mark.parametrize("runs", [1, 3])
