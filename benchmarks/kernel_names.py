@@ -11,7 +11,7 @@ PLACES = {"after the name": r"$", "after the function": r"(?<=\w)(?=[<(]|$)", "i
 
 
 def main() -> None:
-    lines = (Path(__file__).parents[1] / "tests" / "kernels" / "names.txt").read_text(encoding="utf-8").splitlines()
+    lines = (Path(__file__).parents[1] / "tests" / "names" / "names.txt").read_text(encoding="utf-8").splitlines()
     names = [line for line in lines if line and not line.startswith(("#", "[", "_Z"))]
     for place, pattern in PLACES.items():
         distinct = [re.sub(pattern, f"_{n}", names[n % len(names)], count=1) for n in range(COUNT)]

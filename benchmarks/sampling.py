@@ -69,8 +69,11 @@ def main() -> None:
             subprocess.run(tile, check=True, stdout=subprocess.DEVNULL)
             settings = Settings()
             full, usual = analyze_with(long, settings), Sampler(settings.selection)
-            for way, sampler in {"in memory": usual, "from an outline": replace(usual, least_ops=1)}.items():
-                print(f"| {source.stem} | {way} | {compare(analyze_with(long, settings, sampler), full)} |", flush=True)
+            in_memory = analyze_with(long, settings, usual)
+            print(f"| {source.stem} | in memory | {compare(in_memory, full)} |", flush=True)
+            outlined = analyze_with(long, settings, replace(usual, least_ops=1))
+            cells = compare(outlined, full) if outlined.scope.trace.sample else "the file is read whole | | | | |"
+            print(f"| {source.stem} | from an outline | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
