@@ -8,6 +8,7 @@ from tests.handmade import ADAM, GEMM, RELU, US, Driven, Hand
 from tests.measure import jobs
 from tests.measure.jobs import Job
 from tests.measure.test_jobs import assert_true_steps, phases_of, run
+from tests.phased import server
 from traceanalyzer.measure.loops import tree
 from traceanalyzer.measure.measured import MeasuredTrace
 from traceanalyzer.measure.timeline import catalog
@@ -208,6 +209,34 @@ def test_the_step_is_what_the_loop_counter_counts(name):
         pytest.approx(np.mean(times), rel=0.05),
     )
     assert len(times) - 12 <= main.steps.count <= len(times)
+
+
+@pytest.mark.parametrize("fed", [True, False])
+@pytest.mark.parametrize("kernels", [jobs.encoder(2), ["flux", "limit", "update"]], ids=["model", "solver"])
+@pytest.mark.parametrize("step_range", [None, "step"])
+@pytest.mark.parametrize(("count", "missing"), [(20, [9]), (20, [9, 10]), (20, range(8, 13)), (6, [2, 3])])
+def test_steps_whose_ranges_are_missing_are_still_steps(fed, kernels, step_range, count, missing):
+    job = Job()
+    for number in range(count):
+        job.step("loop", kernels, fed=fed, read=fed, named=None if number in missing else "step")
+    steps = job.device(step_range=step_range).steps
+    times_ns = steps.duration[steps.judged]
+    assert steps.count >= count - 2 and times_ns.max() < 1.05 * times_ns.min()
+
+
+def test_a_range_that_holds_twice_the_work_is_one_step():
+    job = Job()
+    for number in range(20):
+        job.step("loop", ["flux", "limit", "update"] * (2 if number == 9 else 1), fed=False, read=False, named="step")
+    steps = job.device(step_range="step").steps
+    assert steps.duration[steps.slowest] == pytest.approx(2 * steps.duration[steps.typical], rel=0.05)
+
+
+def test_a_missing_range_of_a_server_does_not_double_a_token():
+    job = server([None, *[8] * 10] * 5)
+    del job.ranges[15:17]
+    steps = phases_of(job.trace())["decode"].steps
+    assert steps.duration[steps.slowest] == steps.duration[steps.typical]
 
 
 @pytest.mark.parametrize("swapping", [False, True])

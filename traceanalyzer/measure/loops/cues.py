@@ -9,6 +9,7 @@ import numpy as np
 from traceanalyzer.measure.loops.markers import Markers, Marks
 from traceanalyzer.measure.loops.sequence import Sequence
 from traceanalyzer.measure.loops.signs import Sign
+from traceanalyzer.measure.loops.unmarked import with_unmarked_steps
 from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.tables import Ints, groups
 
@@ -59,7 +60,8 @@ def _marked(marks: Marks, sequence: Sequence) -> Ints:
     rows = marks.rows[marks.rows <= sequence.rows[-1]]
     places = sequence.places(rows)
     no_kernel_between = sequence.vocabulary.next_kernel(rows) >= sequence.rows[places]
-    return rows[no_kernel_between & (np.diff(places, append=len(sequence)) > 0)]
+    kept = np.flatnonzero(no_kernel_between & (np.diff(places, append=len(sequence)) > 0))
+    return with_unmarked_steps(sequence, rows[kept], marks.stop_rows[kept])
 
 
 def _after(rows: Ints, sequence: Sequence) -> Ints:
