@@ -5,9 +5,13 @@ import pytest
 from fixtures.simulator import MB, MS, US, Copy, Job, Kernel, Loader, NextBatch, item, simulate
 from fixtures.simulator.actions import Cpu, Label
 from tests.conftest import ROOT
-from tests.handmade import GEMM, NCCL, RELU, Driven, summary
+from tests.handmade import ADAM, GEMM, NCCL, RELU, SGEMM, Driven, reported, summary
 from tests.phased import server
 from traceanalyzer import InputError, analyze, what_if
+from traceanalyzer.api.analysis import analyze_with
+from traceanalyzer.api.sampler import Sampler
+from traceanalyzer.measure.replay import schedule
+from traceanalyzer.settings import Settings
 
 FILES = [path for path in sorted(ROOT.glob("fixtures/synthetic-*")) if "no-gpu-work" not in path.name]
 
@@ -47,6 +51,58 @@ def test_the_prediction_holds_for_the_job_so_changed(question, before, after, li
     gain = 1 - simulate(after).truth.mean_step_ns / simulate(before).truth.mean_step_ns
     assert prediction.saving.low <= gain <= prediction.saving.high and prediction.limit == limit
     assert prediction.after_ns == pytest.approx(prediction.before_ns * (1 - prediction.expected), abs=1)
+
+
+def now_and_then(every=50, kernel=20_000, pause=0, python=0, speedup=1):
+    """One step in `every` also pauses, and runs a long kernel. With `python`, the host is slow and never waits."""
+    job = Driven()
+    for number in range(600):
+        began = job.now
+        job.feed()
+        for name in [GEMM, RELU] * 5:
+            job.launch(name, 200 if name == GEMM else 20)
+            job.now += python
+        if number % every == 10:
+            paused = job.now
+            job.now += pause // speedup
+            job.launch(SGEMM, kernel // speedup)
+            job.range("statistics", paused, job.now)
+        job.launch(ADAM, 200)
+        if not python:
+            job.sync()
+        job.range("step", began, job.now)
+    return job
+
+
+@pytest.fixture(params=["read whole", "sampled"])
+def as_long_trace(request, monkeypatch):
+    """Analyzes a job as if it were so long that only 16 steps are replayed."""
+    monkeypatch.setattr(schedule, "_WHOLE_OPS", 400)
+    monkeypatch.setattr(schedule, "_SAMPLE_OPS", 200)
+    settings = Settings.of()
+    sampler = Sampler(settings.selection, least_held_ops=1000, even_ops=600) if request.param == "sampled" else None
+    return lambda job: analyze_with(job.trace(), settings, sampler)
+
+
+@pytest.mark.parametrize(
+    ("question", "shape"),
+    [
+        ({"kernel": SGEMM}, {}),
+        ({"kernel": SGEMM}, {"every": 30}),  # the replayed steps have too much of it
+        ({"kernel": SGEMM}, {"python": 200}),  # the host catches up, so nothing is gained
+        ({"region": "statistics"}, {}),
+        ({"region": "statistics"}, {"kernel": 10, "pause": 30_000}),
+    ],
+)
+def test_what_runs_in_rare_steps_is_priced_by_how_often_it_runs(as_long_trace, question, shape):
+    before, after = now_and_then(**shape), now_and_then(**shape, speedup=2)
+    prediction = what_if(as_long_trace(before), **question, speedup=2)
+    assert prediction.expected == pytest.approx(1 - after.now / before.now, abs=0.01)
+
+
+@pytest.mark.parametrize(("rule", "shape"), [("fp32-fallback", {}), ("host-stall", {"kernel": 10, "pause": 30_000})])
+def test_a_problem_of_rare_steps_is_a_finding(as_long_trace, rule, shape):
+    assert reported(as_long_trace(now_and_then(**shape)))[rule].saving.expected > 0.1
 
 
 def test_a_loader_that_is_already_late_leaves_no_sure_gain():

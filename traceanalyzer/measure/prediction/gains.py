@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from traceanalyzer.measure.ledger.stretch import Stretch
+from traceanalyzer.measure.prediction.runs import Mix, Runs, replayed_gain_ns
 from traceanalyzer.measure.replay.fix import Fix
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.trace import Kind
@@ -60,15 +61,21 @@ class TimelineGains:
         `caution`, from 0 to 1, weighs limits that the trace only hints at.
         """
         changes_timeline = np.any(fix.ops) or np.any(fix.launches) or fix.host or fix.releases
-        gain_ns = self._timeline_gain_ns(fix, caution) if changes_timeline else 0.0
+        gain_ns = 0.0
+        if changes_timeline:
+            gain_ns = self._timeline_gain_ns(fix, caution, self._runs.for_fix(fix) if self._runs else ())
         return float(np.clip(gain_ns + fix.fixed_ns, 0, max(self._steps.mean_ns - fix.floor_ns, 0))) * fix.portion
 
-    def _timeline_gain_ns(self, fix: Fix, caution: float) -> float:
+    @cached_property
+    def _runs(self) -> Runs | None:
+        return Runs(self._stretch, self._stretch.replay) if self._stretch.replay else None
+
+    def _timeline_gain_ns(self, fix: Fix, caution: float, runs: Mix) -> float:
         step_ns, replay = self._steps.mean_ns, self._stretch.replay
         most_ns = step_ns - self._capacity_ns(fix)
         if not replay:
             return min(self._exposed_gain_ns(fix, caution), most_ns)
-        gain_ns = min(replay.gain(fix) * step_ns, most_ns)
+        gain_ns = min(replayed_gain_ns(runs, fix, step_ns), most_ns)
         sure_ns = self._allow_for_loader(gain_ns, fix) if caution else 0.0
         if replay.unexplained_share > _MOSTLY_EXPLAINED:
             gain_ns = max(gain_ns, self._exposed_gain_ns(fix, 0.0))

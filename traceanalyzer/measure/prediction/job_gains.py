@@ -6,12 +6,14 @@ gains.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from traceanalyzer.measure.job.facts import CAUSE_OF, CAUSES, Job, Rank
 from traceanalyzer.measure.ledger.stretch import Stretch
 from traceanalyzer.measure.prediction.gains import TimelineGains
+from traceanalyzer.measure.prediction.runs import Mix
 from traceanalyzer.measure.replay.fix import Fix
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.trace.tables import Floats
@@ -26,15 +28,16 @@ class JobGains(TimelineGains):
         matched = [other for other in job.ranks if other.waiting_ns is not None]
         self._waiting_ns = np.array([other.waiting_ns for other in matched], float)
         self._excess_ns = np.array([[other.causes[key] - rank.causes[key] for key in CAUSES] for other in matched])
-        self._unwaited_ns: dict[float, float] = {}  # by caution
+        self._unwaited_ns: dict[object, float] = {}  # by caution and runs
 
-    def _timeline_gain_ns(self, fix: Fix, caution: float) -> float:
-        replayed = super()._timeline_gain_ns
+    def _timeline_gain_ns(self, fix: Fix, caution: float, runs: Mix) -> float:
+        replayed = partial(super()._timeline_gain_ns, caution=caution, runs=runs)
         if np.broadcast_to(fix.ops, len(self._exchanges))[self._exchanges].any():
-            return replayed(fix, caution)  # an exchange is the same one on all ranks, waiting included
-        if caution not in self._unwaited_ns:
-            self._unwaited_ns[caution] = replayed(Fix(ops=self._waited), caution) if np.any(self._waited) else 0.0
-        own_ns = replayed(replace(fix, ops=fix.ops + self._waited), caution) - self._unwaited_ns[caution]
+            return replayed(fix)  # an exchange is the same one on all ranks, waiting included
+        key = caution, *((run.slots.start, run.slots.stop, part) for run, part in runs)
+        if key not in self._unwaited_ns:
+            self._unwaited_ns[key] = replayed(Fix(ops=self._waited)) if np.any(self._waited) else 0.0
+        own_ns = replayed(replace(fix, ops=fix.ops + self._waited)) - self._unwaited_ns[key]
         removed, least_wait_ns = self._removed(fix), self._waiting_ns.min()
         by_rank_ns = own_ns + self._excess_ns @ [removed[key] for key in CAUSES] + self._waiting_ns - least_wait_ns
         gain_ns = max(float(by_rank_ns.min()), 0.0)

@@ -83,9 +83,9 @@ def _moving_sum(values: Ints, length: int) -> Ints:
 class Replay:
     """The graph of some steps. Its nodes are numbered: the operations, then the host's moments, then the source."""
 
-    def __init__(self, lane: Lane, steps: Steps, host: Host) -> None:
+    def __init__(self, lane: Lane, steps: Steps, host: Host, slots: slice | None = None) -> None:
         self.lane, self.steps, self.host = lane, steps, host
-        self.slots = sample(steps, len(lane.ops))
+        self.slots = slots or sample(steps, len(lane.ops))
         edges = steps.edges[self.slots.start : self.slots.stop + 1]
         self._bounds = np.searchsorted(lane.ops.start, edges)  # the first row from each edge on
         # An edge lies at the start of a step's first operation, or else where the work before it ends.
