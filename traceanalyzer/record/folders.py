@@ -1,4 +1,4 @@
-"""Each run has a folder of its own, so that it neither replaces an earlier recording nor is mistaken for one.
+"""Gives each run a folder of its own, so that it neither replaces an earlier recording nor is mistaken for one.
 
 A recording holds the program's environment, with any secret in it. So before the program starts, the folder is closed
 to other users and ignored by git.
@@ -20,13 +20,13 @@ _IGNORE_ALL = b"# A recording holds the environment, with any secret in it.\n*\n
 
 
 def next_folder(into: Path) -> Path:
-    """run-N, after the highest number that is there."""
+    """Return the path run-N, where N is one more than the highest run number in `into`."""
     matches = (re.fullmatch(r"run-([0-9]+)", path.name) for path in into.glob("run-*"))
     return into / f"run-{max((int(match[1]) for match in matches if match), default=0) + 1}"
 
 
 def files_of(folder: Path, stem: str | None) -> list[Path]:
-    """The visible files of one rank, or of all where `stem` is None."""
+    """List one rank's files, or every rank's if `stem` is None. Hidden files are left out."""
     prefix = f"{stem}." if stem else ""
     found = (path for path in folder.glob("[!.]*") if path.name.startswith(prefix))
     return sorted(found, key=lambda path: natural_order(path.name))
@@ -37,7 +37,7 @@ def reports_in(folder: Path, stem: str | None) -> list[Path]:
 
 
 def make_folder(into: Path, name: str | None) -> Path:
-    """The named folder, which ranks may share, or a new numbered one."""
+    """Create the folder `name`, or else a new numbered one. A named folder may exist already, since ranks share it."""
     try:
         into.mkdir(parents=True, exist_ok=True)
         if name:
@@ -53,7 +53,10 @@ def make_folder(into: Path, name: str | None) -> Path:
 
 @contextmanager
 def claimed(folder: Path, stem: str | None, *, shared: bool) -> Iterator[None]:
-    """Holds a name in the folder while it is recorded. A folder that is not `shared` must be empty."""
+    """Reserve `stem` in the folder while it is recorded, so that two runs cannot write the same files.
+
+    A folder that is not `shared` between ranks must hold no recording at all. On exit, the new files are made private.
+    """
     marker = folder / f".{stem or 'job'}.recording"
     taken = InputError(str(folder), "holds a recording already", "Choose another --name, or leave it out.")
     if files_of(folder, stem if shared else None):
@@ -76,7 +79,7 @@ def claimed(folder: Path, stem: str | None, *, shared: bool) -> Iterator[None]:
 
 def make_private(path: Path) -> None:
     """Close a file to other users, so that a copy of it outside its folder is closed too."""
-    with suppress(OSError):  # the folder protects it meanwhile
+    with suppress(OSError):  # if this fails, the private folder still protects the file
         _close_to_others(path)
 
 
@@ -88,12 +91,14 @@ def _close_to_others(path: Path) -> None:
 
 def _protect(folder: Path) -> None:
     try:
-        _close_to_others(folder)  # a named one may have been there before
+        _close_to_others(folder)  # a named folder may have existed with wider permissions
     except OSError as error:
         cause = f"cannot be made private ({error.strerror}), and a recording holds your environment variables"
         raise InputError(str(folder), cause, "Choose another place with --into.") from error
     try:
-        with (folder / ".gitignore").open("a+b") as file:  # other ranks add to it too, and the user may have
+        with (folder / ".gitignore").open(
+            "a+b"
+        ) as file:  # append, since other ranks or the user may have written to it
             file.seek(0)
             earlier = file.read()
             if not earlier.endswith(_IGNORE_ALL):

@@ -1,4 +1,4 @@
-"""Runs a command on our own input and output, and outlives a Ctrl-C so that nsys can finish its report."""
+"""Runs a command with our standard input and output. We survive a Ctrl-C, so that nsys can finish its report."""
 
 import signal
 import subprocess
@@ -13,26 +13,30 @@ _PASSED_ON = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", 
 
 @dataclass(frozen=True)
 class Exit:
-    code: int  # as a shell gives it: 128 and the signal's number for a command that was killed
+    code: int  # as a shell reports it: 128 plus the signal's number if the command was killed
     interrupted: bool
 
 
 def run_in_foreground(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Exit:
-    """The command has its own session, so it gets each signal once, whether that was sent to us or to our group."""
+    """Run the command to its end, and forward the signals that we receive.
+
+    The command gets a session of its own. Otherwise a signal to our process group would reach it twice: once directly,
+    and once from us.
+    """
     received: list[int] = []
     process: subprocess.Popen[bytes] | None = None
 
     def pass_on(number: int, _: object) -> None:
         received.append(number)
-        if process and sys.platform != "win32":  # a Windows console tells all of its processes itself
+        if process and sys.platform != "win32":  # on Windows, the console signals every process itself
             process.send_signal(number)
 
-    # A signal that is ignored, as under nohup, stays so.
+    # Leave ignored signals ignored, so that nohup still works.
     before = {n: signal.signal(n, pass_on) for n in _PASSED_ON if signal.getsignal(n) != signal.SIG_IGN}
     try:
-        # Open descriptors are the program's too: MPICH's ranks reach their launcher through one.
+        # Pass open file descriptors on, because MPICH's ranks reach their launcher through one.
         process = subprocess.Popen(command, env=environment, start_new_session=True, close_fds=False)
-        if received:  # while it was starting
+        if received:  # a signal arrived before there was a process to forward it to
             process.terminate()
         code = process.wait()
     except OSError as error:

@@ -39,7 +39,7 @@ def launcher_of(command: Sequence[str]) -> str | None:
 
 
 def wrap_ranks(command: Sequence[str], wrapper: Sequence[str]) -> list[str]:
-    """The command with `wrapper` before the program of the innermost launcher."""
+    """Insert `wrapper` before the program that each rank runs. With nested launchers, that is the innermost one's."""
     if not (launcher := launcher_of(command)):
         return [*wrapper, *command]
     start = _program_start(launcher, command)
@@ -54,7 +54,7 @@ def wrap_ranks(command: Sequence[str], wrapper: Sequence[str]) -> list[str]:
 
 
 def _name_length(command: Sequence[str]) -> int:
-    """How many words name the launcher: three in `python -m torch.distributed.run`."""
+    """Count the words that name the launcher: three for `python -m torch.distributed.run`, and otherwise one."""
     return 3 if list(command[1:3]) == ["-m", "torch.distributed.run"] else 1
 
 
@@ -66,9 +66,9 @@ def _program_start(launcher: str, command: Sequence[str]) -> int:
 
 
 def _value_count(launcher: str, option: str, next_word: str) -> int:
-    """How many of the following words belong to the option."""
+    """Count the words after the option that are its values."""
     name = _name(option)
-    # As in -N2 and -pgpu. mpirun has long options with one dash, such as -np.
+    # A short option may hold its value, as in -N2 and -pgpu. For mpirun only digits count, since -np is a long option.
     is_short_with_value = re.fullmatch(r"-\w\d+" if launcher == "mpirun" else r"-\w.+", option)
     if option == "--" or "=" in option or is_short_with_value or name in _NO_VALUE[launcher].split():
         return 0
@@ -82,7 +82,11 @@ def _name(option: str) -> str:
 
 
 def _wrap_torchrun(before: list[str], script: list[str], wrapper: Sequence[str]) -> list[str]:
-    """torchrun starts Python itself. Told not to, it starts the wrapper, which is given the same Python command."""
+    """Make torchrun start the wrapper, and the wrapper start Python.
+
+    torchrun normally starts Python itself, which leaves no place for a wrapper. So pass --no-python, and write out the
+    Python command that torchrun would have run.
+    """
     length = _name_length(before)
     torchrun, options = before[:length], before[length:]
     flags = {word: _name(word) for word in options if word.startswith("-")}
@@ -95,7 +99,7 @@ def _wrap_torchrun(before: list[str], script: list[str], wrapper: Sequence[str])
 
 
 def _python_of(torchrun: str) -> str:
-    """The interpreter that torchrun runs in, which need not be ours or the first on PATH."""
+    """Find the interpreter that torchrun runs in. It may be neither ours nor the first on PATH."""
     script = Path(shutil.which(torchrun) or torchrun)
     if script.is_file():
         with script.open("rb") as file:

@@ -50,7 +50,7 @@ def choose_profiler(request: Request, rank: Rank | None) -> Profiler:
     wanted = [*capture.DEFAULT_OPTIONS, *(capture.DETAIL_OPTIONS if request.detail else ())]
     hints = []
     if _SAMPLING_FAILS.search(ask_nsys(nsys, "status", "--environment").stdout):
-        wanted = [option for option in wanted if option != capture.CUDA_BACKTRACES]  # they come from the sampler
+        wanted = [option for option in wanted if option != capture.CUDA_BACKTRACES]  # backtraces need sampling
         wanted += capture.WITHOUT_SAMPLES
         hints.append("This system does not permit CPU sampling; `nsys status --environment` says why.")
 
@@ -78,7 +78,7 @@ def choose_profiler(request: Request, rank: Rank | None) -> Profiler:
 
 
 def _described_options(nsys: Path) -> dict[str, str]:
-    """The help text of each option of `nsys profile`, by its long name."""
+    """Map the long name of each option of `nsys profile` to its help text."""
     _, *parts = _OPTION_HEADING.split(ask_nsys(nsys, "profile", "--help").stdout)
     described: dict[str, str] = {}
     for name, text in zip(parts[::2], parts[1::2], strict=True):
@@ -89,7 +89,7 @@ def _described_options(nsys: Path) -> dict[str, str]:
 
 
 def _as_spelled(option: NsysOption, described: dict[str, str]) -> NsysOption | None:
-    """The option as this nsys knows it, or None where it does not."""
+    """Return the option in the spelling that this nsys accepts, current or older, or None if it accepts neither."""
     for name, value in filter(None, [(option.name, option.value), option.older]):
         if value in re.findall(r"[\w-]+", described.get(name, "")):
             return option._replace(name=name, value=value)
@@ -97,7 +97,10 @@ def _as_spelled(option: NsysOption, described: dict[str, str]) -> NsysOption | N
 
 
 def _can_start(nsys: Path, option: NsysOption) -> bool:
-    """Tries the option on an empty program. nsys starts nothing at all where it may not read the GPU's counters."""
+    """Return whether nsys can record an empty program with this option.
+
+    If nsys is asked for GPU counters that it may not read, it does not start the program at all.
+    """
     with tempfile.TemporaryDirectory() as folder:
         trial = Profiler(nsys, capture.option_words((option,)), [])
         return ask_nsys(*trial.command(Path(folder, "trial"), (sys.executable, "-c", ""))).returncode == 0

@@ -1,4 +1,4 @@
-"""Whether this process is one rank of a job, from the variables that its launcher set."""
+"""Tells whether this process is one rank of a job, from the variables that its launcher set."""
 
 import os
 import re
@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import psutil
 
-# Rank, number of ranks and rank on this node. The innermost launcher comes first: srun may start the others.
+# Each launcher's variables for the rank, the number of ranks and the rank on this node.
+# The innermost launcher comes first, since srun may start the others.
 # An sbatch script has SLURM_PROCID and SLURM_NTASKS too, but only srun sets the step's size.
 _LAUNCHERS = (
     ("RANK", "WORLD_SIZE", "LOCAL_RANK"),  # torchrun
@@ -24,7 +25,7 @@ class Rank:
 
 
 def own_rank() -> Rank | None:
-    """None outside a job, and in a job of one rank."""
+    """Return this process's rank, or None if it is not part of a job with several ranks."""
     for names in _LAUNCHERS:
         values = [os.environ.get(name, "") for name in names]
         if all(value.isdecimal() for value in values):
@@ -34,18 +35,22 @@ def own_rank() -> Rank | None:
 
 
 def job_name() -> str:
-    """A name on which the ranks of this job agree without talking, and which the next job does not share."""
+    """Return a folder name that is the same for all ranks of this job, and differs for the next job.
+
+    The ranks cannot talk to each other here, so each works the name out from its launcher.
+    """
     return "job-" + re.sub(r"[^\w-]+", "-", _job_id())
 
 
 def _job_id() -> str:
     variables = os.environ
-    # One srun step may run torchrun or mpirun many times, so its number serves only for its own tasks.
+    # One srun step may run torchrun or mpirun many times, so use its number only for ranks that srun started.
     started_by_srun = not any(names[2] in variables for names in _LAUNCHERS[:-1])
     if started_by_srun and "SLURM_STEP_ID" in variables:
         return f"{variables.get('SLURM_JOB_ID', '')}-{variables['SLURM_STEP_ID']}"
     if "LOCAL_RANK" not in variables and "PMIX_NAMESPACE" in variables:
         return variables["PMIX_NAMESPACE"]
-    # torchrun's id is often a constant of the user's. The launcher's process is shared on one node only.
+    # Users often give torchrun the same id for every run, so identify the job by the launcher's process instead.
+    # Only the ranks of one node share that process.
     launcher = psutil.Process(os.getppid())
     return f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(launcher.create_time()))}-{launcher.pid}"

@@ -37,7 +37,7 @@ class Request:
 
     @property
     def given_options(self) -> set[str]:
-        """The long names of the options that go to nsys as the user wrote them."""
+        """Return the long names of the options that the user passed through --nsys-options."""
         options = (word for word in self.nsys_options if word.startswith("-"))
         return {_LONG_NAMES.get(word[:2]) or word.partition("=")[0] for word in options}
 
@@ -47,13 +47,14 @@ class Request:
 
     @property
     def ends_early(self) -> bool:
-        """Whether nsys is to end the program when it has recorded enough."""
+        """Return whether nsys will end the program once it has recorded enough."""
         return bool(self.duration_s or self.given_options & {"--duration", "--capture-range"})
 
     def for_each_rank(self, folder: Path) -> list[str]:
-        """The words to put before a rank's program, so that it records itself into `folder`.
+        """Return the words to put before a rank's program, so that the rank records itself into `folder`.
 
-        Each rank asks its own nsys, since a compute node permits other things than the node that starts the job.
+        Each rank chooses its own nsys options, since a compute node may have other permissions than the node that
+        starts the job.
         """
         words = [sys.executable, "-P", "-m", "traceanalyzer", "record", "--record-only"]
         words += [f"--into={folder.parent.absolute()}", f"--name={folder.name}"]

@@ -1,4 +1,4 @@
-"""One recording from start to end: choose the command, run it, and export what it left."""
+"""Makes one recording from start to end: chooses the command, runs it, and exports the reports."""
 
 import shutil
 import signal
@@ -30,7 +30,7 @@ class Recording:
 
 
 class Session:
-    """Records one program; or, given a launcher, has each of its ranks start a session of its own."""
+    """Records one program. If the command is a launcher, each of its ranks starts a session of its own instead."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -38,12 +38,12 @@ class Session:
         self.launcher = launcher_of(request.program)
         self._name = request.name or (job_name() if self.rank else None)
         self._profiler = None if self.launcher else choose_profiler(request, self.rank)
-        if self.launcher and self.launcher != "srun":  # whose ranks run on other machines than this one
+        if self.launcher and self.launcher != "srun":  # srun's ranks run elsewhere, and need no nsys here
             require_nsys(request.nsys)
 
     @property
     def hints(self) -> list[str]:
-        """What to know before the program starts. In a job, the first rank speaks for all."""
+        """List what the user should know before the program starts. In a job, only rank 0 lists them."""
         if not self._profiler or (self.rank and self.rank.number):
             return []
         cost = [f"--detail is for finding causes, not for timing. {DETAIL_COST}"] if self.request.detail else []
@@ -69,7 +69,11 @@ class Session:
         return Recording(folder, reports, 0 if stopped_as_asked and reports else ended.code)
 
     def export(self, recording: Recording, progress: Callable[[str], None]) -> list[Path]:
-        """The files to diagnose. A rank that was stopped before its export is left as a report, which we read too."""
+        """Convert the reports to SQLite, and return the files to diagnose.
+
+        Under a launcher, each rank converts its own report. If a rank was stopped before that, return its report
+        instead, which we can read too.
+        """
         if not recording.reports:
             raise self._nothing_recorded(recording)
         files = []
@@ -83,7 +87,7 @@ class Session:
         return files
 
     def _run(self, folder: Path) -> Exit:
-        if not self._profiler or sys.platform == "win32":  # whose temporary folder is the user's own
+        if not self._profiler or sys.platform == "win32":  # on Windows, the temporary folder is private already
             return run_in_foreground(self._command(folder))
         profiler = replace(self._profiler, options=with_usual_tmpdir(self._profiler.options))
         with private_scratch(folder) as environment:
@@ -93,7 +97,7 @@ class Session:
         return folder / f"{self._stem(folder)}"
 
     def _stem(self, folder: Path) -> str | None:
-        """The name of our file, without its ending. None for a launcher, whose ranks name theirs."""
+        """Return the name of our report without its ending, or None for a launcher, whose ranks name their own."""
         if self.launcher:
             return None
         return f"rank{self.rank.number}" if self.rank else folder.name

@@ -1,4 +1,4 @@
-"""The answers of `explain` and `what-if`, as JSON and on one screen. See docs/explain.md for the keys."""
+"""Lays out the answers of `explain` and `what-if`, as JSON and for the terminal. See docs/explain.md for the keys."""
 
 from __future__ import annotations
 
@@ -69,7 +69,10 @@ def outcome_data(outcome: Outcome) -> Data:
 
 
 def print_answer(text: str, details: Mapping[str, str], tables: Sequence[Table], console: Console) -> None:
-    """Print the sentences, the details and the tables that have rows. All goes in as Text, so no name is markup."""
+    """Print the sentences, the details and the tables that have rows.
+
+    Every string is wrapped in Text, so that Rich cannot read a name from the trace as markup.
+    """
     from rich.table import Table as Grid
     from rich.text import Text
 
@@ -88,7 +91,7 @@ def print_answer(text: str, details: Mapping[str, str], tables: Sequence[Table],
 
 
 def _aligned(table: Table, width: int) -> list[str]:
-    """Lay a table out in lines. The names give way where the screen is narrow, and the figures never do."""
+    """Lay a table out in lines. On a narrow screen the names are shortened, never the figures."""
     rows = [[printable(cell) for cell in row] for row in (table.heads, *table.rows)]
     name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     name_width = max(min(name_width, _WIDEST_NAME, width - sum(widths) - len(_GAP) * len(widths)), 2)

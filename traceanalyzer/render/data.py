@@ -1,4 +1,7 @@
-"""The report as JSON. Keys are never renamed or removed, so each is written out here; see docs/json.md."""
+"""Turns a report into JSON data; see docs/json.md.
+
+Every key is written out here, so that renaming an attribute cannot rename or remove a key that users rely on.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The JSON of a job and of its collectives; see docs/json.md."""
+"""Turns a job and its collectives into JSON data; see docs/json.md."""
 
 from __future__ import annotations
 

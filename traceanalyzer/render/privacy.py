@@ -12,7 +12,7 @@ from contextvars import ContextVar
 
 from traceanalyzer.printable import printable
 
-_MARGIN = 200  # read beyond a cut, so that a name which the cut would split is still recognised
+_MARGIN = 200  # characters scrubbed past the cut, so that a path which the cut would split is still recognised
 
 _SEPARATOR = r"(?:/|\\+)"
 _FOLDER = r"[^/\\\s\"'<>()\[\],;:|]+"
@@ -36,8 +36,9 @@ _NETWORK_SHARE = rf"(?<![\w:\\])\\\\[\w.$-]+(?:\\{_FOLDER})+"
 _FILE_PATH = rf"{_PATH_START}(?:{_SEPARATOR}{_FOLDER}){{2,40}}{_SEPARATOR}{_FILE}"
 _USER_CACHE = r"\b(torchinductor_|pytest-of-)(?=[\w.-]+[/\\])[\w.-]+"
 _NAME = r"(?<![\w.-])[\w.-]+?"
-# Where profilers put the host in a file's name, by a text that every such name holds. A file that its owner has named
-# in one of these forms loses that name too, unless its content tells the two apart: see `keeping`.
+# Patterns for the host in the file names that profilers choose. Each key is a text that all such names contain.
+# A name that the owner chose in the same form is replaced too, unless the file's content shows that it is no host:
+# see `keeping`.
 _HOST_IN = {
     # torch.profiler.tensorboard_trace_handler writes HOST_PID.TIMESTAMP.pt.trace.json.
     ".pt.trace": rf"{_NAME}(?=_\d+\.\d{{9,}}\.pt\.trace\b)",
@@ -60,7 +61,7 @@ _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 
 
 def scrub(text: str) -> str:
-    """The text with paths cut down to `…/file`, and the host in profilers' file names as `host`."""
+    """Shorten the paths in a text to `…/file`, and replace the host in profilers' file names with `host`."""
     # The patterns are compiled on first use, by the re module's own cache: most reports need none of them.
     text = without_host(text)
     if text.count("/") + text.count("\\") > 1 or ("~" in text and "/" in text):
@@ -70,7 +71,7 @@ def scrub(text: str) -> str:
 
 
 def without_host(text: str) -> str:
-    """Return the text with the host in profilers' file names as `host`."""
+    """Replace the host in profilers' file names with `host`."""
     for sign, pattern in _HOST_IN.items():
         if sign in text:
             text = re.sub(pattern, _unless_kept if sign in _FORMS_THAT_OWNERS_USE else "host", text)
@@ -79,9 +80,10 @@ def without_host(text: str) -> str:
 
 @contextmanager
 def keeping(own_names: Iterable[str]) -> Iterator[None]:
-    """Let these file names stay as they are for a while, though they have the form of a name after a host.
+    """Stop scrubbing these file names inside the `with` block, although they look as if named after a host.
 
-    Each is a `Capture.own_name`. They hold for all text that is scrubbed meanwhile, as any sentence may name a file.
+    Each is a `Capture.own_name`. They are kept in all text that is scrubbed in the block, since any sentence may name a
+    file.
     """
     found = (re.search(_HOST_IN[sign], name) for name in own_names for sign in _FORMS_THAT_OWNERS_USE if sign in name)
     before = _KEPT.set(frozenset(match[0] for match in found if match))
@@ -92,7 +94,7 @@ def keeping(own_names: Iterable[str]) -> Iterator[None]:
 
 
 def scrub_own_name(name: str) -> str:
-    """Return a `Capture.own_name` that is fit to store: without a host that PyTorch put into it."""
+    """Prepare a `Capture.own_name` for storing, by removing any host that PyTorch put into it."""
     with keeping([name]):
         return without_host(name)
 
@@ -126,7 +128,7 @@ def _file_alone(path: re.Match[str]) -> str:
 
 
 def clean(text: str, most: int = 2000) -> str:
-    """Text that is fit to forward: scrubbed, with no control codes but line breaks, and cut to a length."""
+    """Make text safe to forward: scrub it, cut it to `most` characters, and keep no control code but line breaks."""
     whole = len(text) <= most + _MARGIN
     text = scrub(text[: most + _MARGIN])
     if len(text) > most or not whole:

@@ -49,7 +49,8 @@ def command(
     from traceanalyzer.wording.comparison.remarks import baseline_warnings
 
     runs = options.expand(runs)
-    options.check_outputs([output], (output.suffix.lower(),), runs)  # it is known by its content, so any name will do
+    # Accept any file ending, since a baseline is recognised by its content.
+    options.check_outputs([output], (output.suffix.lower(),), runs)
     loaded = load_config(config, rules)
     with progress() as stage:
         settings = Settings.of(

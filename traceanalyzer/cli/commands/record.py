@@ -70,7 +70,7 @@ def command(
 
     session = Session(Request(tuple(program), into, name, detail, delay, duration, nsys, _split(nsys_options or [])))
     settings = None
-    if not record_only and not session.rank:  # a slip should not come to light only after a long run
+    if not record_only and not session.rank:  # check the options now, so that a mistake cannot waste a long run
         from traceanalyzer.settings import Settings
 
         options.check_outputs(output or (), REPORT_ENDINGS, ())
@@ -92,14 +92,14 @@ def command(
             if len(files) > 1 and not session.launcher:  # captures of one program, not ranks of a job
                 complain("Hint", f"nsys wrote {len(files)} reports. Only the last one is diagnosed.")
                 files = files[-1:]
-            named_after = [str(recording.folder)]  # every job's files are named rank0 and so on
+            named_after = [str(recording.folder)]  # not the files, which are rank0 and so on in every job
             report.diagnose(files, settings, output or [], named_after, open_page=open_page)
         elif not record_only and session.rank and session.rank.number == 0:
             _say(f"When all ranks have ended, run: {shell_command(['traceanalyze', str(recording.folder)])}")
     except (InputError, typer.Exit) as error:
         if not recording.exit_code:
             raise
-        if isinstance(error, InputError):  # the program's failure came first, so its code is the one to give
+        if isinstance(error, InputError):  # print our error, but exit with the program's code: it failed first
             complain("Error", str(error))
     raise typer.Exit(recording.exit_code)
 

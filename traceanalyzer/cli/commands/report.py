@@ -76,10 +76,10 @@ def diagnose(
     fail_on: str | None = None,
     selection: Mapping[str, object] | None = None,
 ) -> None:
-    """Analyze the files, write the `named` outputs or else the default page, and print the answer.
+    """Analyze the files, write the outputs, and print the answer.
 
-    The default page takes its name from `named_after`.
-    `selection` holds the options that a follow-up must repeat to be about the same steps.
+    `named` holds the outputs that the user asked for. Without any, the default page is written, and takes its name from
+    `named_after`. `selection` holds the options that a follow-up command must repeat to look at the same steps.
     """
     from traceanalyzer.api.analysis import analyze_with
     from traceanalyzer.api.sampler import Sampler

@@ -89,7 +89,10 @@ def review_options(config: Config, convert: bool, nsys: Path | None, time_limit:
 
 
 def _operators_config(folder: Path, config: Path | None, rules: list[Path] | None) -> Config:
-    """A file among the uploads may be a sender's, so it counts only if the operator names it."""
+    """Load the settings, but ignore a default settings file that lies inside the reviewed folder.
+
+    Anyone who sent a trace could have put it there, so it is used only if --config names it.
+    """
     from traceanalyzer.config import FILE_NAME, Config
 
     if not config and Path(FILE_NAME).is_file() and Path.cwd().resolve().is_relative_to(folder.resolve()):

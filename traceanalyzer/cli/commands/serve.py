@@ -58,7 +58,7 @@ def command(
             import threading
             import webbrowser
 
-            # Some browsers return only once the page has loaded, which it cannot until we go on.
+            # Use a thread: some browsers block until the page has loaded, which needs the server to be running.
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
     access = Access(host, read_token(token_file), allow_host or ())

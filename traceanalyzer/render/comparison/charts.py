@@ -1,4 +1,4 @@
-"""The comparison's charts as plain geometry: every position is a fraction of the chart's width."""
+"""Lays out the comparison's charts. Every position is a fraction of the chart's width."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Waterfall:
 
 
 def waterfall(found: WordedComparison) -> Waterfall | None:
-    """Each cause starts where the one before ended, and the last ends at the whole change."""
+    """Lay out a bar for each cause, starting where the previous one ends, so that they add up to the whole change."""
     parts = leading_causes(found, _CAUSES_SHOWN)
     if not parts:
         return None
@@ -81,7 +81,7 @@ class Distributions:
 
 
 def distributions(found: WordedComparison) -> Distributions | None:
-    """Both sides' steps on one axis."""
+    """Build a histogram of each side's step times, on a shared axis. Returns None if a side has no steps."""
     sides = {"baseline": found.baseline, "candidate": found.candidate}
     if not all(side.step_times_ns for side in sides.values()):
         return None
@@ -108,7 +108,7 @@ class Span:
 
 
 def spans(found: WordedComparison) -> list[Span]:
-    """Both captures on one scale, phase by phase."""
+    """Lay out each capture as a bar divided into its phases, with both on the same scale."""
     shown = phrases.shown_phases(found)
     before_ns = sum(phase.baseline_ns for phase in found.phases)
     after_ns = sum(phase.candidate_ns for phase in found.phases)
@@ -121,7 +121,7 @@ def spans(found: WordedComparison) -> list[Span]:
 
 @dataclass(frozen=True)
 class Gauge:
-    """The change and its interval, against zero and the threshold."""
+    """The positions of zero, the threshold, the change and the ends of its interval, on one axis."""
 
     zero: float
     limit: float

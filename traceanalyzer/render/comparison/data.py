@@ -1,4 +1,4 @@
-"""The comparison as JSON. Keys are never renamed or removed; see docs/gate.md."""
+"""Turns a comparison into JSON data. Keys are never renamed or removed; see docs/gate.md."""
 
 from typing import Any
 

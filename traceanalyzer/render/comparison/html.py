@@ -1,4 +1,4 @@
-"""The comparison as one self-contained page."""
+"""Renders a comparison as one self-contained page."""
 
 from pathlib import Path
 

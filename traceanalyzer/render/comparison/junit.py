@@ -1,4 +1,4 @@
-"""The comparison as JUnit XML: a test case for each budget and phase. One that cannot be told is an error."""
+"""Writes a comparison as JUnit XML, with a test case for each budget and phase. An inconclusive case is an error."""
 
 from typing import NamedTuple
 from xml.etree import ElementTree as ET

@@ -7,7 +7,7 @@ from traceanalyzer.gate.outcome import Cause
 from traceanalyzer.wording.comparison import phrases
 from traceanalyzer.wording.comparison.worded import WordedComparison
 
-# A cause below either is not worth a line (judgements).
+# A cause gets its own line only if it reaches both shares. The values are judgements.
 _MIN_SHARE_OF_BASELINE = 0.0002
 _MIN_SHARE_OF_LARGEST = 0.01
 _MOST_GROUPS = 2

@@ -1,4 +1,4 @@
-"""The comparison for a pull request or a job's summary."""
+"""Writes a comparison as Markdown, for a pull request or a CI job's summary."""
 
 from traceanalyzer.render.comparison.leading import Line, leading_causes
 from traceanalyzer.render.markdown import code, escape, table

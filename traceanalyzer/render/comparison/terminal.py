@@ -1,4 +1,7 @@
-"""The comparison on one screen, the verdict first. Everything goes in as Text, so no name is read as markup."""
+"""Prints a comparison on one screen, with the verdict first.
+
+Every string is wrapped in Text, so that Rich cannot read a name from the trace as markup.
+"""
 
 from collections.abc import Iterable, Sequence
 

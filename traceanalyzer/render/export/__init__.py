@@ -1,4 +1,4 @@
-"""A trace's tables as Parquet, CSV or SQLite, and its timeline as JSON for Perfetto. See docs/python.md."""
+"""Exports a trace's tables as Parquet, CSV or SQLite, and its timeline as JSON for Perfetto. See docs/python.md."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ EXPORT_ENDINGS = tuple(_WRITERS)
 
 
 def export(measured: MeasuredTrace, paths: Sequence[Path], table: str = "ops") -> None:
-    """Write all of the files or none. `table` is the one that a format with room for only one gets."""
+    """Write all of the files, or none if one fails. Parquet and CSV hold a single table, which `table` chooses."""
     writers = {path: _WRITERS[ending(path, EXPORT_ENDINGS)] for path in paths}
     if "perfetto" in writers.values() and not measured.trace.is_timeline:
         hint = "Export its table as .csv, .parquet or .sqlite."

@@ -1,4 +1,4 @@
-"""One table as CSV, with no cell that a spreadsheet would run."""
+"""Writes one table as CSV, and escapes any text that a spreadsheet would run as a formula."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,8 @@ from traceanalyzer.printable import printable
 from traceanalyzer.render.export.part import Kept
 from traceanalyzer.render.export.table import exported_table
 
-# A spreadsheet set to semicolons ignores our quotes and begins a cell after each one. Some read full-width signs too.
+# A formula can also start after a semicolon: a spreadsheet that splits on those ignores our quotes.
+# Some spreadsheets accept the full-width forms of =, +, - and @ too.
 _FORMULA = re.compile('(^|;)(?=[\\s"]*[=+\\-@\uff1d\uff0b\uff0d\uff20])')
 
 
@@ -19,7 +20,7 @@ def write(measured: MeasuredTrace, path: Path, table: str, kept: Kept | None) ->
     whole = exported_table(measured, table, kept=kept)
     inert = pa.table([_inert(column) for column in whole.columns], names=whole.column_names)
     with path.open("wb") as file:
-        pyarrow.csv.write_csv(inert, file)  # which spells the names out a thousand rows at a time
+        pyarrow.csv.write_csv(inert, file)  # it expands the names only a thousand rows at a time
 
 
 def _inert(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

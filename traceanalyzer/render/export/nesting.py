@@ -9,7 +9,10 @@ _DEEPEST = 64
 
 
 def rows_of(start: Ints, end: Ints, may_nest: bool) -> Ints:
-    """For intervals in order of start, the longer first where they may nest: the first row that has room for each."""
+    """Put each interval on the first row where it overlaps nothing, or with `may_nest` lies wholly inside another.
+
+    The intervals must be sorted by start. If they may nest, the longer of two with the same start must come first.
+    """
     rows = np.zeros(len(start), np.int32)
     if len(start) < 2 or (may_nest and _all_nest(start, end)):
         return rows
@@ -33,7 +36,10 @@ def rows_of(start: Ints, end: Ints, may_nest: bool) -> Ints:
 
 
 def _all_nest(start: Ints, end: Ints) -> bool:
-    """Peels off the outermost intervals level by level; within a level, none may overlap the next."""
+    """Return whether any two intervals that overlap lie one inside the other.
+
+    It removes the outermost intervals level by level, and checks that those of one level do not overlap.
+    """
     for _ in range(_DEEPEST):
         if len(start) < 2:
             return True

@@ -1,4 +1,4 @@
-"""One table as Parquet."""
+"""Writes one table as Parquet."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from traceanalyzer.render.export.table import BATCH_ROWS, exported_table
 
 
 def write(measured: MeasuredTrace, path: Path, table: str, kept: Kept | None) -> None:
-    with path.open("wb") as file:  # pyarrow would take some paths for addresses
+    with path.open("wb") as file:  # open it here, since pyarrow would read some paths as URLs
         pq.write_table(
             exported_table(measured, table, kept=kept), file, row_group_size=4 * BATCH_ROWS, compression="zstd"
         )

@@ -16,9 +16,10 @@ Kept = Mapping[str, Mask]
 
 
 def kept_rows(measured: MeasuredTrace) -> Kept | None:
-    """Keep the chosen operations, and the other events of their time and of their launches. None keeps everything.
+    """Select the rows to export from each table, or return None if everything is exported.
 
-    The host may run far ahead of the GPU, so the time of the operations alone would lose the ranges that launch them.
+    It keeps the chosen GPU operations, and the other events that overlap their steps or their launch calls. The launch
+    calls matter because the host may run far ahead of the GPU: without them, the launching ranges would be lost.
     """
     trace, selection = measured.trace, measured.selection
     if not selection.window_ns and selection.phase is None:

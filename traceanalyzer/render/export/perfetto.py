@@ -1,6 +1,6 @@
-"""The timeline in Chrome's trace event format, which ui.perfetto.dev opens.
+"""Writes the timeline in Chrome's trace event format, which ui.perfetto.dev opens.
 
-The lines are put together by Arrow's string functions, a batch at a time, with no Python object for an event.
+Arrow's string functions build the lines a batch at a time, so that no event needs a Python object.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _BATCH_BYTES = 16 * 2**20  # of names
 
 @dataclass(frozen=True, eq=False)
 class _Slices:
-    """A table with what its events say. Columns hold UNKNOWN where an event has no such field."""
+    """A table, and the extra fields to write with its events. UNKNOWN in a column leaves that field out."""
 
     table: Table
     categories: Sequence[str]  # of each name
@@ -58,7 +58,7 @@ def write(measured: MeasuredTrace, path: Path, table: str, kept: Kept | None) ->
 
 
 def _flows(measured: MeasuredTrace) -> Ints:
-    """Each operation's launch call, unless an arrow from it would point back in time."""
+    """Return the row of each operation's launch call, or UNKNOWN where an arrow from it would point back in time."""
     ops, calls = measured.trace.ops, measured.trace.calls
     return np.where(np.append(calls.start, 0)[ops.launch] <= ops.start, ops.launch, UNKNOWN)
 
@@ -99,7 +99,7 @@ def _step_slices(steps: Steps) -> _Slices:
 
 
 def _write_hosts(writer: _Writer, ranges: Ranges, calls: Calls, flows: Ints, kept: Kept) -> None:
-    launches = np.full(len(calls) + 1, UNKNOWN)  # the extra cell takes UNKNOWN
+    launches = np.full(len(calls) + 1, UNKNOWN)  # writes to the index UNKNOWN land in the extra last cell
     launches[flows] = flows
     of_calls = _Slices(
         calls, ["api"] * len(calls.names), True, {"correlation": calls.correlation}, ("flow_out", launches[:-1])
@@ -119,7 +119,7 @@ def _write_hosts(writer: _Writer, ranges: Ranges, calls: Calls, flows: Ints, kep
 
 
 class _Writer:
-    """Numbers its own processes and threads, in the order in which they are to be shown."""
+    """Writes events to tracks. It makes up the process and thread ids, to set the order in which tracks appear."""
 
     def __init__(self, file: BinaryIO, origin_ns: int) -> None:
         self._file, self._origin_ns = file, origin_ns

@@ -1,4 +1,4 @@
-"""The columns that say where in the program each GPU operation was launched."""
+"""Builds the columns that say where in the program each GPU operation was launched."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ _Texts = tuple[list[str | None], Ints]  # the texts, and the index of each opera
 
 
 def region_columns(measured: MeasuredTrace) -> dict[str, pa.Array]:
-    """`region`, `operator` and `shapes` for each row of the trace's operations."""
+    """Return the columns `region`, `operator` and `shapes`, with a row for each GPU operation."""
     codes = {key: np.full(len(measured.trace.ops), UNKNOWN, np.int32) for key in ("region", "operator", "shapes")}
     distinct: dict[str, dict[str, int]] = {key: {} for key in codes}
     for device in measured.devices:

@@ -1,4 +1,4 @@
-"""All tables as a SQLite database, with the keys and indexes that Datasette turns into links and facets."""
+"""Writes all tables to a SQLite database, with the keys and indexes that Datasette turns into links and facets."""
 
 import sqlite3
 from collections.abc import Mapping
@@ -16,14 +16,14 @@ from traceanalyzer.render.export.part import Kept
 from traceanalyzer.render.export.table import BATCH_ROWS, FORMAT_VERSION, about, exported_table
 from traceanalyzer.trace.tables import Column
 
-_INDEXED = ("start_ns", "step", "category")  # where a table has them; so is each column that points to another table
+_INDEXED = ("start_ns", "step", "category")  # foreign keys are indexed too
 _FAULTS_OF_THE_DISK = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 
 
 def write(measured: MeasuredTrace, path: Path, table: str, kept: Kept | None) -> None:
     try:
         with closing(sqlite3.connect(path)) as connection:
-            # The file takes its name only once it is whole, so a journal would protect nothing.
+            # Skip the journal: this is a temporary file, which is renamed only once it is complete.
             connection.executescript(
                 f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {FORMAT_VERSION}"
             )
@@ -41,7 +41,7 @@ def write(measured: MeasuredTrace, path: Path, table: str, kept: Kept | None) ->
 
 
 def _links(schema: Mapping[str, Column]) -> dict[str, str]:
-    """The table that each column of row numbers points to."""
+    """Map each column that holds row numbers to the table that they point into."""
     return {key: column.row_of for key, column in schema.items() if column.row_of}
 
 
@@ -69,7 +69,7 @@ def _add(database: sqlite_utils.Database, name: str, rows: pa.Table, links: dict
 
 
 def _texts(column: pa.ChunkedArray) -> Any:
-    """The distinct texts, and None last."""
+    """Return the column's distinct texts followed by None, so that the index -1 stands for a null."""
     return np.array([*column.combine_chunks().dictionary.to_pylist(), None], object)
 
 

@@ -1,4 +1,4 @@
-"""The tables that every format holds: the trace's own columns, with classification and step numbers."""
+"""Builds the tables that every format exports: the trace's own columns, plus kernel classes and step numbers."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ BATCH_ROWS = 65_536
 
 
 def about(measured: MeasuredTrace) -> dict[str, str]:
-    """What a format with a place for it says about itself."""
+    """Return the metadata of an export, for the formats that can store any."""
     capture = measured.trace.capture
     return {
         "format": "traceanalyze-export",
@@ -38,7 +38,10 @@ def about(measured: MeasuredTrace) -> dict[str, str]:
 def exported_table(
     measured: MeasuredTrace, name: str = "ops", job: Job | None = None, kept: Kept | None = None
 ) -> pa.Table:
-    """Text columns are dictionaries, so a million rows take tens of megabytes however long their names are."""
+    """Build one table for export.
+
+    Text columns are dictionary-encoded, so a million rows take tens of megabytes however long their names are.
+    """
     table = measured.trace.table(name).to_arrow(measured.trace.is_timeline)
     rank = job.judged.rank if job and job.numbering != "order" else measured.trace.capture.rank
     added = {"rank": pa.repeat(pa.scalar(rank, pa.int64()), len(table))}
@@ -56,7 +59,7 @@ def exported_table(
 
 
 def op_steps(measured: MeasuredTrace) -> tuple[Ints, Ints]:
-    """The step and the phase in which each row of the trace starts, by the steps of its own device."""
+    """Return the number and the label of the step in which each operation starts. Each device has its own steps."""
     ops = measured.trace.ops
     step, phase = np.full(len(ops), UNKNOWN, np.int32), np.full(len(ops), UNKNOWN, np.int8)
     steps_of = {(device.process, device.id): device.steps for device in measured.devices if device.steps.source}

@@ -1,4 +1,4 @@
-"""Keeps compiled templates in Jinja's own folder, which is private to the user and in the temporary directory."""
+"""Caches compiled templates in Jinja's default folder, a temporary one that is private to the user."""
 
 import pickle
 from contextlib import suppress
@@ -10,7 +10,7 @@ from traceanalyzer.version import __version__
 
 
 class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """Jinja checks each entry against its source. One that cannot be read or written is compiled again."""
+    """A cache that ignores read and write errors, since Jinja can always compile the template again."""
 
     def load_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
@@ -22,7 +22,7 @@ class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
 
 
 def template_cache() -> jinja2.BytecodeCache | None:
-    """None where the folder cannot be made, or is someone else's."""
+    """Return the cache, or None if its folder cannot be created or belongs to another user."""
     try:
         return _CompiledTemplates(pattern=f"traceanalyze-{__version__}-jinja{jinja2.__version__}-%s.cache")
     except (OSError, RuntimeError):

@@ -1,4 +1,4 @@
-"""Lays the program's regions, and under them their kernels, out as the boxes of a flame graph."""
+"""Lays out the program's regions as the boxes of a flame graph, with their kernels below them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _BOXES = 1000
 _KERNEL_BOXES = 400
 _KERNELS_IN_REGION = 20
 _LEAST_KERNEL = 0.001  # of the width
-_PASSES_ON = 0.97  # a judgement: a function with this much of its time in one child adds a row, and no insight
+_PASSES_ON = 0.97  # a judgement: hide a function that spends this much of its time in one child
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Box:
 
 
 def flame_boxes(result: Report, room: float) -> list[Box]:
-    """Each box comes before its children, which lie within its width. A region's own kernels follow its regions."""
+    """List the boxes, each parent before its children. Within a region, subregions come first and then kernels."""
     scope, regions, times = result.scope, result.regions, result.scope.region_times
     total_ns = sum(region.total_ns for region in regions if region.parent is None)
     if not times or not total_ns:
@@ -113,7 +113,7 @@ def _kernel_text(scope: Scope, code: int) -> str:
 
 
 def _passing_on(regions: Sequence[Region]) -> set[int]:
-    """The functions that only call another function, range or module."""
+    """Find the functions that only call another function, range or module. The graph leaves them out."""
     largest_ns: Counter[int | None] = Counter()
     for region in regions:
         if region.kind != "operator":

@@ -1,4 +1,4 @@
-"""The top of the report: the verdict in two parts, and a few numbers."""
+"""Builds the top of the report: the verdict's first sentence, the rest of it, and a few key figures."""
 
 from __future__ import annotations
 

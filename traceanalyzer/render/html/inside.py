@@ -1,4 +1,4 @@
-"""The cards that show each leading kernel from the inside."""
+"""Builds a card for each leading kernel, with its launch shape, occupancy and counters."""
 
 from __future__ import annotations
 

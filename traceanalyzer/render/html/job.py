@@ -1,4 +1,4 @@
-"""The job's section of the page: a heat map of ranks by step, who waits for whom, and a table of ranks."""
+"""Builds the page's section on ranks: a heat map by step, who waits for whom, and a table of ranks."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def heat_map(job: Job, late: set[int]) -> HeatMap | None:
     step_ns = job.waiting.step_ns if job.waiting else job.judged.own_ns + job.judged.communication_ns
     excess = (job.own_ns - np.nanquantile(job.own_ns, 0.5, axis=0, method="lower")) / max(step_ns, 1)
     per_row, per_column = math.ceil(count / _MOST_ROWS), math.ceil(steps / _MOST_COLUMNS)
-    # A row shows its worst rank, since a mean would hide one straggler among the punctual.
+    # A row shows its worst rank, since a mean would hide a single late one.
     cells = np.fmax.reduceat(_means(excess, per_column), np.arange(0, count, per_row), axis=0)
     means = _means(excess, steps)[:, 0]
     groups = [range(first, min(first + per_row, count)) for first in range(0, count, per_row)]
@@ -112,14 +112,14 @@ def heat_map(job: Job, late: set[int]) -> HeatMap | None:
 
 
 def _means(table: Floats, width: int) -> Floats:
-    """Of each `width` columns, without those that are NaN."""
+    """Average each group of `width` columns, ignoring NaN."""
     firsts, known = np.arange(0, table.shape[1], width), ~np.isnan(table)
     sums, counts = (np.add.reduceat(part, firsts, axis=1) for part in (np.nan_to_num(table), known.astype(np.int32)))
     return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
 
 
 def _labelled(marked: list[bool]) -> list[bool]:
-    """Late rows first, then evenly spaced ones, and none closer to another than its text allows."""
+    """Choose the rows that get a label: late ones first, then evenly spaced ones, skipping any that would collide."""
     every, gap = math.ceil(len(marked) / _MOST_LABELS), 1 if len(marked) <= 24 else 2
     chosen: list[int] = []
     for row in [*np.flatnonzero(marked).tolist(), *range(0, len(marked), every)]:

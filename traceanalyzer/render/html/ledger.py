@@ -1,4 +1,4 @@
-"""Where the time went: buckets in groups, the bars of the whole span, and idle time by range."""
+"""Builds the section on where the time went: grouped buckets, a bar for each device, and idle time by range."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class LedgerView:
 
 
 def ordered(ledger: Mapping[str, float]) -> dict[str, float]:
-    """By group, and the largest first within each."""
+    """Sort the buckets by group, and within a group by time, largest first. Empty buckets are dropped."""
     rank = list(GROUPS).index
     return dict(
         sorted(((k, ns) for k, ns in ledger.items() if ns > 0), key=lambda x: (rank(buckets.group(x[0])), -x[1]))
@@ -71,7 +71,7 @@ def ledger_view(result: Report) -> LedgerView | None:
 
 
 def _devices(result: Report) -> list[DeviceBar]:
-    """The judged device, and the first few others."""
+    """Build bars for the judged device and the first few others, unless they would only repeat the main bar."""
     if len(result.devices) == 1 and not result.steps:
         return []
     shown = sorted(sorted(range(len(result.devices)), key=lambda i: not result.devices[i].judged)[:_MOST_DEVICES])

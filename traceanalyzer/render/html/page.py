@@ -55,7 +55,7 @@ def render_page(
     connect_self: bool = False,
     **context: Any,
 ) -> str:
-    """The whole page as text.
+    """Render a whole page, and return its HTML.
 
     `template`, `scripts` and `styles` are file names, looked for in `folders` and then in this package's `templates/`
     and `assets/`. The base styles and scripts come first, and all scripts share one scope, in order. `data` is embedded
@@ -76,18 +76,21 @@ def render_page(
 
 
 def render_fragment(template: str, **context: Any) -> str:
-    """A template on its own, with the same escaping and filters."""
+    """Render a template without the page around it, with the same escaping and filters."""
     return _environment(()).get_template(template).render(**context)
 
 
 def with_way_back(page: str, address: str) -> str:
-    """A finished page, with a link in its header to the list that it belongs to."""
+    """Add a link to a finished page's header, which leads back to the list of traces at `address`."""
     link = f'<a class="button" id="way-back" href="{escape(address)}">← All traces</a>'
     return page.replace("<!-- way back -->", link, 1)
 
 
 def _portable(style: str) -> str:
-    """Browsers from before 2024 lack light-dark(). Of these two variables base.css leaves one unset and one empty."""
+    """Replace light-dark(), which browsers from before 2024 lack, with two CSS variables.
+
+    For each theme, base.css leaves one variable unset, so that its fallback colour applies, and makes the other empty.
+    """
     return re.sub(r"light-dark\((#\w+), *(#\w+)\)", r"var(--if-light, \1) var(--if-dark, \2)", style)
 
 
@@ -109,7 +112,7 @@ def _digest(text: str) -> str:
 
 
 def _embedded(data: object) -> Markup:
-    """JSON in which no `<` can end the script element or open a comment."""
+    """Return JSON with every `<` escaped, so that it cannot end the script element or open a comment."""
     return Markup(orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY).decode().replace("<", "\\u003c"))
 
 

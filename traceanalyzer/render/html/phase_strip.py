@@ -1,4 +1,4 @@
-"""The capture from left to right, coloured by phase."""
+"""Lays out a strip that shows the capture from left to right, coloured by phase."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Strip:
 
 
 def phase_strip(result: Report) -> Strip | None:
-    """None where one phase is all that matters."""
+    """Lay out the strip, or return None if only the main phase matters."""
     if not result.side_phases:
         return None
     phases = [judged.phase for judged in result.diagnosis.phases]

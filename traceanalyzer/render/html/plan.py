@@ -1,4 +1,4 @@
-"""The plan's rows on the page, and the hidden findings that some of them link to."""
+"""Builds the plan's rows for the page, and lists the later findings that some rows link to."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class PlanRow:
 
 
 def later_findings(result: Report) -> list[Finding]:
-    """Those that matter only after other fixes, the plan's first."""
+    """List the findings that matter only after other fixes, starting with those in the plan."""
     shown = {finding.rule for finding in result.findings}
     planned = (step.finding for step in result.plan if not step.phase)
     later = {finding.rule: finding for finding in (*planned, *result.next)}

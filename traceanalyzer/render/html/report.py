@@ -1,4 +1,4 @@
-"""The report's page, and its form in a notebook."""
+"""Renders the report as a page, or for a notebook."""
 
 from __future__ import annotations
 
@@ -19,17 +19,20 @@ _NOTEBOOK_ROOM = 0.25  # a notebook stores every output that it shows
 
 
 def report_html(result: Report) -> str:
-    """One file that opens from disk, of at most 5 MB."""
+    """Render the report as one file of at most 5 MB that opens from disk."""
     return _fitted(result, 1.0)
 
 
 def notebook_html(result: Report) -> str:
-    """The verdict as plain markup, which even a static viewer shows, above the report in a frame of its own."""
+    """Render the verdict above an iframe with the report. The verdict is plain HTML, so static viewers show it too."""
     return render_fragment("notebook.html.j2", result=result, report=escape(_fitted(result, _NOTEBOOK_ROOM)))
 
 
 def _fitted(result: Report, room: float) -> str:
-    """The budgets suit all usual traces. Names full of characters that need escaping may take another, tighter try."""
+    """Render the page, and retry with fewer rows while it is too large.
+
+    The first try fits any usual trace. Names full of characters that need escaping can make it too large.
+    """
     while (size := len((page := _page(result, room)).encode())) > MOST_BYTES and room > 0.02:
         room *= 0.8 * MOST_BYTES / size
     return page
@@ -57,5 +60,5 @@ def _page(result: Report, room: float) -> str:
 
 
 def _once(*names: str) -> list[str]:
-    """Sections may share an asset."""
+    """Drop repeated names and keep the order, since several sections may use the same asset."""
     return list(dict.fromkeys(names))

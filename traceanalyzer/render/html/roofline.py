@@ -38,7 +38,7 @@ class Dot:
 
 @dataclass(frozen=True)
 class Roof:
-    """It rises from the left edge at `y_left` to its ridge, and is level from there."""
+    """One precision's limit. It rises from `y_left` at the left edge to the ridge at (`x`, `y`), then is level."""
 
     precision: str
     flops_per_s: float
@@ -58,7 +58,7 @@ class Chart:
 
 
 class _Axis:
-    """From the power of ten below the values up to `top`."""
+    """A logarithmic axis, from the power of ten below the smallest value up to `top`."""
 
     def __init__(self, values: Sequence[float], top: float) -> None:
         self.low, self.high = floor(log10(min(values))), log10(top)
@@ -71,7 +71,7 @@ class _Axis:
 
 
 def roofline_chart(operators: Sequence[OperatorRow], gpu: GpuFacts) -> Chart | None:
-    """None where no matrix work has a known limit."""
+    """Lay out the chart, or return None if the GPU's peak is unknown for all of the matrix work."""
     total_ns, bytes_per_s = sum(row.gpu_ns for row in operators), gpu.peak_bytes_per_s()
     points = [
         (row, row.flops / row.bytes, row.flops / row.gpu_ns / 1000)

@@ -1,4 +1,4 @@
-"""The sections of a report, in the page's order. Its body, navigation, styles and scripts follow from `SECTIONS`."""
+"""Lists the sections of a report in order. The page's body, navigation, styles and scripts come from `SECTIONS`."""
 
 from __future__ import annotations
 

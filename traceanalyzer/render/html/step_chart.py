@@ -1,4 +1,4 @@
-"""The geometry of the step chart. Heights are fractions of the chart; a column is one unit wide."""
+"""Lays out the step chart. Heights are fractions of the chart's height, and a column is one unit wide."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Callout:
 
     @property
     def flipped(self) -> bool:
-        """Whether it ends at the bar, where there is no room for it to start there."""
+        """Return whether the label extends to the left of its bar, because it has no room on the right."""
         return self.left + _LABEL_WIDTH > 1
 
     def overlaps(self, other: Callout) -> bool:
@@ -72,7 +72,11 @@ class StepChart:
 
     @property
     def callouts(self) -> list[Callout]:
-        """The slowest steady step. Then warm-up and bars that are cut short, the longest first, while they fit."""
+        """Choose the bars that get a label.
+
+        The slowest steady step always gets one. Warm-up and bars that are taller than the chart follow, longest first,
+        while their labels fit.
+        """
         names = {first + n: name for name, first, width in self.bands for n in range(width)}
         longest_first = sorted(range(len(self.columns)), key=lambda index: -self.columns[index].slowest_ns)
         slowest = next((index for index in longest_first if self.columns[index].steady), longest_first[0])
@@ -82,12 +86,12 @@ class StepChart:
             is_news = not name or not any(callout.label.startswith(name) for callout in found)
             if index == slowest or not is_news or not (column.clipped or name.lower() == WARM_UP):
                 continue
-            # What is set apart may dwarf the slowest steady step, and so gets a second row if need be.
+            # Warm-up or a pause may be far longer than any steady step, so its label may use a second row.
             tries = (self._callout(index, name, row) for row in ((0, 1) if name else (0,)))
             if fitting := next((new for new in tries if not any(map(new.overlaps, found))), None):
                 found.append(fitting)
             elif column.clipped:
-                break  # a shorter step's label would pass for the next longest
+                break  # if a shorter step got a label now, readers would take it for the next longest
         return found
 
     def _callout(self, index: int, name: str, row: int) -> Callout:
@@ -127,9 +131,9 @@ def step_chart(timeline: Timeline) -> StepChart | None:
 
 
 def _members(slots: Ints, name: Ints) -> list[Ints]:
-    """Deal the slots into columns, in order of time. Slots of different names never share a column.
+    """Group the slots into columns, in order of time. Slots with different names never share a column.
 
-    The slots are cut into stretches of equal count, and a stretch gets one column for each name in it.
+    The slots are cut into runs of equal length, and each run gets one column for each name in it.
     """
     per_stretch = math.ceil(len(slots) / _COLUMNS)
     while True:
@@ -150,13 +154,16 @@ def _group_means(timeline: Timeline, members: list[Ints]) -> dict[str, Floats]:
 
 
 def _round_up(value: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
+    """Round up to 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(value))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= value)
 
 
 def _scale(steps: Steps, slots: Ints) -> tuple[float, list[tuple[float, str]]]:
-    """A warm-up step may take a thousand times as long as the rest, and must not flatten them."""
+    """Choose the top of the time axis, and its ticks.
+
+    Very long steps are ignored: a warm-up step may take a thousand times as long as the rest, and would flatten them.
+    """
     duration = steps.duration[slots]
     tallest = int(duration[duration <= 3 * np.quantile(steps.duration[steps.judged], 0.95, method="higher")].max())
     top = max(tallest, steps.mean_ns, 1) * (1.25 if tallest < duration.max() else 1.1)

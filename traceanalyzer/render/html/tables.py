@@ -1,4 +1,4 @@
-"""What the tables and the list of checks show beyond the result's own rows."""
+"""Prepares the notes and groupings that the page adds to its tables and its list of checks."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def category_notes(result: Report) -> dict[str, str]:
-    """Each category's heading and its sums over all kernels, also those that the table leaves out."""
+    """Map each category's heading to its totals. They include the kernels that the table has no room for."""
     totals, _ = result.shown_kernels
     notes = {}
     for row in totals.categories:
@@ -25,14 +25,17 @@ def category_notes(result: Report) -> dict[str, str]:
 
 
 def passed_and_hidden_checks(result: Report) -> tuple[list[Check], list[Check]]:
-    """A check whose problem comes next has the status "passed" too, but is not ruled out."""
+    """Split the passed checks into those that found nothing, and those whose problem matters only after other fixes."""
     upcoming = {finding.rule for finding in result.next}
     quiet = [check for check in result.checks if check.status == "passed"]
     return [c for c in quiet if c.rule not in upcoming], [c for c in quiet if c.rule in upcoming]
 
 
 def skipped_checks(result: Report) -> dict[str | None, dict[str, list[Check]]]:
-    """By the command that would let them run, and then by reason. Those that no command helps come last."""
+    """Group the skipped checks by the command that would let them run, and then by reason.
+
+    Checks that no command would help come last.
+    """
     found: dict[str | None, dict[str, list[Check]]] = defaultdict(lambda: defaultdict(list))
     for check in sorted(result.checks, key=lambda check: not check.capture):
         if check.status == "skipped":
