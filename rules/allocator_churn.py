@@ -97,8 +97,8 @@ def _advice(scope: Scope) -> Advice:
         )
     reuse = "Allocate buffers once and reuse them, or use a memory pool"
     caution = (
-        "Each free also synchronized with the GPU. Without that, reuse a buffer only after the work that uses it has "
-        "ended."
+        "Freeing memory also waits for the GPU. Once you stop freeing, reuse a buffer only after the work that uses it "
+        "has ended."
     )
     return for_framework(
         scope,

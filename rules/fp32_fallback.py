@@ -85,8 +85,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     lacks_tf32_kernels = has_tf32 and scope.share(ordinary & conv) > _MOSTLY_CONVOLUTIONS * share
     forecast = precision.whole_job if precision.mostly_ordinary else precision.of_layers(ordinary)
     return Problem(
-        f"Matrix work runs in fp32 on ordinary cores and takes {percent(share)} of {scope.unit}"
-        + (f"; {percent(tensor)} is on {cores}." if tensor >= _ONE_PERCENT else f"; the {cores} are unused.")
+        f"Matrix work in fp32 on ordinary cores takes {percent(share)} of {scope.unit}"
+        + (f"; another {percent(tensor)} is on {cores}." if tensor >= _ONE_PERCENT else f"; the {cores} are unused.")
         + doubt,
         share,
         forecast.low,

@@ -64,8 +64,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         names.append(f"… ({len(example):,} kernels)")
     count = plural(scope.weight[rows[np.diff(chain, prepend=-1) != 0]].sum() / scope.step_count, "chain")
     return Problem(
-        f"Elementwise kernels in {count}{scope.per} take {percent(share)} of {scope.unit}. Each one reads and writes "
-        "GPU memory.",
+        f"Back-to-back elementwise kernels take {percent(share)} of {scope.unit} ({count}{scope.per}). Each kernel "
+        "reads and writes GPU memory.",
         share,
         Fix(ops=_LEAST_FUSED * removed, launches=_LEAST_FUSED * launches),
         Fix(ops=removed, launches=launches),

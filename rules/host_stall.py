@@ -161,6 +161,8 @@ def _meanwhile(scope: Scope, inside: str | None) -> str:
     if why:
         adds_to_it = main and main.function and (main.kind == "computing" or not why.shown)
         seen = f"For most of that time the host is {doing}." if adds_to_it else None
+        if seen and main and why.shown and main.function != inside:  # "computing" would read as a rival cause
+            seen = f"Most of that is CPU work, in {main.function}."
         return " ".join(filter(None, (f"{pauses.clause(why)}{where}.", pauses.grounds(why), seen)))
     if doing:
         return f" while the host is {doing}{where}."

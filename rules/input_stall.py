@@ -80,7 +80,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         evidence["Caution"] = (
             "a pause this rare may also be logging or a checkpoint; to check, put a range around the loader"
         )
-    summary = f"The GPU is idle for {percent(share)} of {scope.unit} {_when(scope)}"
+    on_average = " on average," if scope.per and late < count else ""
+    summary = f"The GPU is idle for {percent(share)} of {scope.unit}{on_average} {_when(scope)}"
     summary += f": {often}." if scope.per else "."
     if main := scope.host.main_activity(buckets.INPUT):
         summary += f" The host is {main.name}."
@@ -90,7 +91,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     if not shown:
         tools = scope.stack.tools  # other recorders than ours do not show what a thread waits for
         command = tools.record(_closer_look(scope))
-        way = f"put {tools.ranges} around the loader" if tools.recorder else f"run `{command}`"
+        way = f"put {tools.ranges} around the loader" if tools.recorder else f"record what the host does: `{command}`"
         summary += f" To confirm the cause, {way}."
     return Problem(
         summary,

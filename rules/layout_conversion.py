@@ -28,7 +28,7 @@ from traceanalyzer.rulekit import (
 )
 
 TITLE = "Layout conversions"
-ACTION = "keep one layout"
+ACTION = "use one tensor layout"
 NEEDS = (Need.KERNEL_NAMES,)
 THRESHOLDS = {"min_share": noticeable.LAYOUT_CONVERSIONS}  # of compute time
 
@@ -41,7 +41,7 @@ _LISTED_CONVOLUTIONS = 3
 _SHORTENED_NAMES = 20  # shortening is slow, so only the costliest names are merged
 
 _CONVERTS_BACK = "An operator without NHWC support, such as some GroupNorm and InstanceNorm versions, converts back."
-_REORDER = "Reorder the inputs too, with every axis that the code names (as in batch norm) and any saved weights."
+_REORDER = "Also reorder the inputs and any saved weights, and update axis arguments, as in batch norm."
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:

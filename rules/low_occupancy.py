@@ -100,7 +100,7 @@ def _part_empty_warps(kernel: LeadingKernel, occupancy: Occupancy, fill: float) 
         gain.within(launches.counters.dram or 0.0) if launches.counters else gain,
         _larger_blocks(kernel),
         _evidence(kernel, occupancy),
-        title="Blocks that leave their warps part empty",
+        title="Blocks leave their warps partly empty",
         action="use blocks of 128 to 256 threads",
         doubt=None if launches.counters else _NO_COUNTERS,
     )

@@ -19,13 +19,13 @@ from traceanalyzer.rulekit import (
     plural,
 )
 
-TITLE = "Each token computes the whole prompt again"
+TITLE = "The prompt is recomputed for each token"
 ACTION = "use a KV cache"
 NEEDS = (Need.KERNEL_NAMES, Need.STEPS)
 THRESHOLDS = {"min_saving": 0.05}
 
 _UNLESS = "A cache needs causal attention. A benchmark that lengthens its input in each step looks the same."
-_CAUTION = "Give the new token its true position, and let it attend to the whole cache; is_causal=True prevents that."
+_CAUTION = "Give the new token its true position. It must attend to the whole cache, so do not pass is_causal=True."
 
 
 def check(scope: Scope, thresholds: Thresholds) -> Outcome:

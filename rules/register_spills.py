@@ -79,7 +79,7 @@ def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | Non
 
 def _advice(kernel: LeadingKernel, are_spills: bool) -> Advice:
     fewer = "keep fewer values alive at once: split the kernel, unroll less, or recompute cheap values."
-    text = f"Spill less: {fewer}"
+    text = fewer.capitalize()
     if (kernel.launches.shape.registers or _MOST_REGISTERS) < _MOST_REGISTERS:
         text = (
             "If a register cap or a large block size limits the kernel's registers, relax that limit. Otherwise "

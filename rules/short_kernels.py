@@ -273,6 +273,6 @@ def _for_server(scope: Scope, uses_graphs: bool) -> Advice:
         )
     return Advice(
         "vLLM runs these steps without CUDA graphs. Leave out --enforce-eager, and let the graphs cover the batch.",
-        "vllm serve ... --max-cudagraph-capture-size N  # the tokens in a step",
+        "vllm serve ... --max-cudagraph-capture-size N  # N: the number of tokens in a step",
         unless,
     )

@@ -94,9 +94,11 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     advice = _ADVICE.get(parallelism or "", _MERGE)
     if parallelism in _NEEDED_AT_ONCE:
         advice = replace(advice, caution=shared_advice.larger_batch(scope))
+    total = weight[merged].sum() / scope.step_count
+    exchanges = f"{plural(total, 'exchange')}{scope.per}"
+    small_ones = exchanges if round(count) == round(total) else f"Of {exchanges}, {count:,.0f}"
     return Problem(
-        f"Of {plural(weight[merged].sum() / scope.step_count, 'exchange')}{scope.per}, {count:,.0f} are small, "
-        f"{typical}. Their cost is the latency of each call, so a faster link would not help.",
+        f"{small_ones} are small, {typical}. Their cost is the latency of each call, so a faster link would not help.",
         scope.share(ops),
         fix(low, quickest_ns),
         fix(high, slowest_ns),

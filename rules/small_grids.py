@@ -43,7 +43,7 @@ from traceanalyzer.rulekit import (
 )
 
 TITLE = "Launches too small to fill the GPU"
-ACTION = "fill the GPU"
+ACTION = "use more of the GPU"
 NEEDS = (Need.KERNEL_NAMES,)
 JUDGES_SINGLE_KERNELS = True
 THRESHOLDS = {"max_sm_share": 0.5, "min_kernel_us": 20, "min_share": 0.15, "min_saving": 0.06, "min_last_wave": 0.25}
@@ -162,8 +162,8 @@ def _judge(kernel: LeadingKernel, thresholds: Thresholds) -> Flaw | Passed | Non
         return passed
     gain = headroom.more_warps(of_peak, 1 / max(waves, _FEWEST_WAVES))
     return Flaw(
-        f"Its grid of {plural(launches.shape.blocks or 0, 'block')} is {percent(max(waves, _FEWEST_WAVES))} of what "
-        f"the GPU holds at once, and no part of the GPU is more than {percent(of_peak)} busy.",
+        f"Its grid of {plural(launches.shape.blocks or 0, 'block')} fills {percent(max(waves, _FEWEST_WAVES))} of the "
+        f"GPU's capacity for blocks, and no part of the GPU is more than {percent(of_peak)} busy.",
         gain._replace(low=_LEAST_FILLED * gain.expected),
         _IN_DIRECTIVES.get(kernel.author, _SPLIT),
         {"Waves": f"{waves:.2f}"},

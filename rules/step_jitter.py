@@ -114,7 +114,7 @@ def _summary(scope: Scope, found: SlowSteps) -> str:
         together = f", in {plural(found.stretches, 'stretch', 'stretches')},"
     return (
         f"{count:,} of {scope.steps.count:,} steps{together} took {duration(slow_ns)}, against the usual "
-        f"{duration(usual_ns)}. What grew most: {buckets.label(bucket)} (+{duration(extra_ns)})."
+        f"{duration(usual_ns)}. The largest increase, {duration(extra_ns)}, is in “{buckets.label(bucket)}”."
     )
 
 

@@ -56,8 +56,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         evidence["Delayed launches"] = f"{delayed:,.0f} of {launches:,.0f}"
     tools = scope.stack.tools
     return Problem(
-        f"Launches of {slices.kernels} different kernels are now and then held up for {duration(slices.slice_ns)}, "
-        f"whatever their own length. Such delays{', within and between kernels,' * bool(queued_ns)} cost "
+        f"Now and then, {slices.kernels} different kernels, short or long, are delayed by the same "
+        f"{duration(slices.slice_ns)}. Such delays{', within and between kernels,' * bool(queued_ns)} cost "
         f"{'' if scope.device else 'at least '}{percent(share)} of {scope.unit}, and look like the time slices of "
         "another process.",
         share,
@@ -65,7 +65,7 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
         high,
         [
             Advice(
-                "See what else runs on this GPU, such as another job, a second rank or a desktop, and move it. Then "
+                "Find what else uses this GPU (another job, a second rank, a desktop) and run it elsewhere. Then "
                 "record again, since the other figures here include that process's time.",
                 tools.show_processes,
                 "A container may hide the other process, and a virtual GPU is shared by design.",

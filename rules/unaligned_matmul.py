@@ -25,7 +25,7 @@ from traceanalyzer.rulekit import (
     top_kernels,
 )
 
-TITLE = "An unaligned size slows matrix multiplies"
+TITLE = "An unaligned size slows matmuls"
 ACTION = "pad the unaligned size"
 NEEDS = (Need.KERNEL_NAMES,)
 THRESHOLDS = {"min_share": 0.05, "min_call_us": 20}  # of compute time; a briefer kernel is limited by its launch

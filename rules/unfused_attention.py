@@ -31,7 +31,7 @@ _NEEDS_WEIGHTS = (
 )
 _KEEP = "Give fused attention the model's own mask, scale and dropout."
 _PYTORCH = """\
-out = torch.nn.functional.scaled_dot_product_attention(  # of (batch, heads, tokens, size)
+out = torch.nn.functional.scaled_dot_product_attention(  # shape: (batch, heads, tokens, size)
     q, k, v, attn_mask=mask, scale=scale, dropout_p=dropout_p if self.training else 0.0)"""
 _JAX = """\
 q, k, v = (jnp.moveaxis(a, YOUR_HEADS_AXIS, 2) for a in (q, k, v))
@@ -48,7 +48,8 @@ def check(scope: Scope, thresholds: Thresholds) -> Outcome:
     scores = percent(scope.share(attention.between))
     return Problem(
         f"{'Attention' if scope.operators else 'What looks like attention'} runs as separate matmul and softmax "
-        f"kernels, and takes {percent(share)} of {scope.unit}. Passing the scores through GPU memory takes {scores}.",
+        f"kernels, and takes {percent(share)} of {scope.unit}. Passing the scores through GPU memory alone takes "
+        f"{scores} of {scope.unit}.",
         share,
         forecast.low,
         forecast.high,

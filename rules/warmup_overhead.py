@@ -25,7 +25,7 @@ from traceanalyzer.rulekit import (
 )
 
 TITLE = "Autotuning and loading"
-ACTION = "get past autotuning and loading"
+ACTION = "finish warming up first"
 NEEDS = (Need.GPU_WORK,)
 THRESHOLDS = {"min_share": 0.05, "min_capture_share": 0.2}
 

@@ -25,7 +25,7 @@ def saving(pause_us):
 def test_checkpoints_that_lose_the_most_lead_the_verdict_the_findings_and_the_plan():
     result = saving(40_000)
     assert result.verdict.bound == "gpu" and "3 checkpoints" in result.verdict.sentences[0]
-    assert "1. **The GPU waits while the job saves**" in result.to_markdown()
+    assert "1. **The GPU waits while data is saved**" in result.to_markdown()
     first = result.plan[0]
     assert first.before_ns == pytest.approx(result.steps.mean_ns + 3 * 40_100 * US / result.steps.count, rel=0.02)
     assert "save less often" in first.action and first.after_ns < 0.75 * first.before_ns

@@ -67,4 +67,4 @@ def test_the_runs_of_a_log_are_not_called_devices():
     hand = Hand(runs=3)
     for run in range(3):
         hand.kernel(GEMM, 1000 * run, 1000 * run + 100 * (run + 1), process=run)
-    assert phrases.scope(traceanalyzer.analyze(hand.trace())).endswith("300 µs is judged in the busiest of 3 runs.")
+    assert phrases.scope(traceanalyzer.analyze(hand.trace())).endswith("300 µs in the busiest of 3 runs.")

@@ -151,7 +151,7 @@ def test_few_steps_keep_their_idle_time_but_do_not_fail_on_it_alone():
     found = compare(trace(steps=2), waits)
     assert (found.verdict, found.metric, found.interval) == ("inconclusive", "step_time", None)
     assert "no confidence interval" in found.method
-    assert "GPU time alone" in found.text
+    assert "which leaves out idle time" in found.text
     assert compare(trace(steps=2), trace(seed=2, steps=2)).passed
     assert compare(trace(steps=2), waits, metric="gpu_time").passed
     assert compare(trace(steps=2), waits, metric="step_time").verdict == "regression"

@@ -252,7 +252,7 @@ def test_chunks_that_share_an_input_are_no_steps():
 
 
 def test_the_report_says_how_many_rounds_there_were():
-    assert " in 3 rounds" in traceanalyzer.analyze(jobs.training_with_evaluation().trace()).to_markdown()
+    assert " in 3 bursts" in traceanalyzer.analyze(jobs.training_with_evaluation().trace()).to_markdown()
 
 
 def test_the_layers_of_a_cold_pass_are_no_steps():

@@ -23,10 +23,10 @@ def recorded():
 
 def test_two_runs_each_diagnose_their_own_recording(record, fake, fixtures, monkeypatch):
     code, first, _ = record("true")
-    assert code == 0 and "run-1.sqlite" in first and "Nothing ran on the GPU" not in first
+    assert code == 0 and "run-1.sqlite" in first and "The capture shows no work on the GPU" not in first
     monkeypatch.setenv("TRACE", str(fixtures / "synthetic-no-gpu-work.sqlite"))
     code, second, _ = record("true")
-    assert code == 0 and "run-2.sqlite" in second and "Nothing ran on the GPU" in second
+    assert code == 0 and "run-2.sqlite" in second and "The capture shows no work on the GPU" in second
     assert Path("recordings/run-1/run-1.sqlite").read_bytes() == (fixtures / "synthetic-healthy.sqlite").read_bytes()
     assert sorted(path.name for path in Path("reports").iterdir()) == ["run-1.html", "run-2.html"]
 

@@ -22,7 +22,7 @@ def test_ctrl_c_gives_a_detailed_recording_and_the_verdict_of_no_gpu_work(start)
     assert "started\n" in iter(process.stdout.readline, "")
     process.send_signal(signal.SIGINT)
     out, _ = process.communicate(timeout=90)
-    assert process.returncode == 130 and "Nothing ran on the GPU" in out
+    assert process.returncode == 130 and "The capture shows no work on the GPU" in out
     with closing(sqlite3.connect("recordings/run-1/run-1.sqlite")) as db:
         assert db.execute("SELECT 1 FROM OSRT_API").fetchone()
         assert db.execute("SELECT 1 FROM NVTX_EVENTS WHERE jsonText LIKE '%Frames%'").fetchone()
@@ -30,7 +30,7 @@ def test_ctrl_c_gives_a_detailed_recording_and_the_verdict_of_no_gpu_work(start)
 
 def test_a_duration_ends_the_program_and_is_no_failure(record):
     code, out, _ = record("--duration", 1, "sleep", 100)
-    assert code == 0 and "Nothing ran on the GPU" in out
+    assert code == 0 and "The capture shows no work on the GPU" in out
 
 
 @pytest.mark.parametrize("own", ["", "-e B=2", "--env-var=B=2"])

@@ -94,8 +94,8 @@ def test_a_kernel_that_overlaps_itself_takes_no_more_than_its_part_of_the_step()
 def test_our_commands_are_set_as_code_and_other_backticks_stay_text():
     result = traceanalyzer.analyze(training(stall=9000).trace())
     command = "traceanalyze record -- YOUR_COMMAND"
-    assert f" run `{command}`." in result.to_markdown() and "\\`" not in result.to_markdown()
-    assert f"run <code>{command}</code>." in result.to_html() and "`traceanalyze" not in result.to_html()
+    assert f": `{command}`." in result.to_markdown() and "\\`" not in result.to_markdown()
+    assert f": <code>{command}</code>." in result.to_html() and "`traceanalyze" not in result.to_html()
     assert escape("a `name` and x`nsys y`") == r"a \`name\` and x\`nsys y\`"
 
 

@@ -45,7 +45,7 @@ def test_another_phase_that_loses_the_most_leads_and_keeps_one_line():
 def test_the_page_opens_on_what_the_other_phases_cost_and_gives_the_verdict_once():
     result = traceanalyzer.analyze(checkpointing().trace())
     opened = result.to_html().split("data-shows=")[1]
-    assert "while the job saves" in opened and "is limited by" not in opened
+    assert "computes nothing during" in opened and "is limited by" not in opened
 
 
 def test_the_page_switches_phases_and_keeps_the_choice_in_its_address(visit):  # noqa: F811

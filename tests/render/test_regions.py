@@ -15,7 +15,7 @@ def test_every_output_names_the_place_and_none_the_user(tmp_path):
     result, console = training().analyze(tmp_path), Console(width=300, record=True)
     print_report(result, console)
     terminal = console.export_text()
-    assert "Where    per step, in train.py(10): step: Attention 400 µs, Mlp 400 µs, backward 1.40 ms" in terminal
+    assert "Where    per step, in train.py(10): step: Attention 400 µs busy, Mlp 400 µs busy, backward" in terminal
     for text in (terminal, result.to_markdown()):
         assert "Where: train.py(10): step." in text
     for text in (terminal, result.to_markdown(), result.to_html(), json.dumps(result.to_dict())):

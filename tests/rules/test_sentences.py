@@ -33,7 +33,7 @@ def test_a_saving_of_nothing_has_no_upper_bound(saving, text):
 
 def test_ranks_that_never_wait_get_no_share_of_zero():
     result = traceanalyzer.analyze(ranks(transfer_us=30_000))
-    assert "almost no waiting for a later rank" in result.verdict.text
+    assert "almost no waiting for the last rank to arrive" in result.verdict.text
     assert ABSURD_SHARE.findall(all_text(result)) == []
 
 

@@ -142,7 +142,7 @@ def test_one_slow_step_makes_no_straggler():
 def test_a_slow_network_stays_communication():
     result = analyze(simulate_ranks(small(exchange=[Collective(12 * MS)]), 4))
     assert (result.verdict.bound, check(result).status) == ("communication", "passed")
-    assert "Waiting for a later rank takes only" in result.verdict.text
+    assert "Waiting for the last rank to arrive takes only" in result.verdict.text
 
 
 def test_without_the_late_rank_the_wait_for_it_is_not_called_transfer():

@@ -1,4 +1,4 @@
-"""A short diagnosis to paste into a ticket or a forum, and the helpers that keep names as text in Markdown."""
+"""Writes a short diagnosis to paste into a ticket or a forum, and escapes names so that Markdown shows them as text."""
 
 from __future__ import annotations
 
@@ -27,12 +27,15 @@ _MOST_WARNINGS = 5
 # An underscore within a word is plain text. `$` starts mathematics on GitHub.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=\s)#(?=#*$)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
-# Forges link addresses, mentions and issue numbers whatever is escaped, but never inside code.
+# Sites such as GitHub turn addresses, mentions and issue numbers into links even if escaped, but not inside code.
 _LINKED = re.compile(r"((?<!\S)\S*?(?:://|www\.|@\w|#\d)\S*)", re.IGNORECASE)
 
 
 def escape(text: str) -> str:
-    """Text on one line that renders as itself: no markup, HTML, link or mention, and no user's path."""
+    """Return the text as one line that Markdown shows literally, with users' paths removed.
+
+    Nothing in it can become markup, HTML, a link or a mention. Commands that we quote are shown as code.
+    """
     pieces = QUOTED_COMMAND.split(printable(clean(text)).strip())
     pieces[::2] = map(_escape_prose, pieces[::2])
     pieces[1::2] = [code(piece, len(piece)) for piece in pieces[1::2]]
@@ -47,7 +50,7 @@ def _escape_prose(text: str) -> str:
 
 
 def code(text: str, most: int = 200) -> str:
-    """A name as inline code, whatever backticks it holds."""
+    """Return a name as inline code. The fence is longer than any run of backticks in the name."""
     text = printable(clean(text, most)).strip() or " "
     fence = "`" * (_longest_backticks(text) + 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
@@ -60,9 +63,9 @@ def code_block(text: str) -> str:
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[int] = ()) -> str:
-    """Cells are Markdown, from `escape` or `code`. The columns numbered in `numeric` are aligned to the right."""
+    """Build a table from cells that have been through `escape` or `code`. The `numeric` columns are aligned right."""
     rule = ["---:" if column in numeric else "---" for column in range(len(heads))]
-    # A bar ends a cell even inside code. The table takes this backslash off before it reads the cell.
+    # Escape `|`, which ends a cell even inside code. The table's parser removes the backslash again.
     lines = ([cell.replace("|", r"\|") for cell in row] for row in (heads, rule, *rows))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
@@ -109,12 +112,12 @@ def _where(result: Report) -> str:
 
 
 def _finding(place: int, finding: Finding, unit: str, result: Report) -> str:
-    gain = f": saves {words.gain(finding.saving)} of {unit}" if finding.saving.high_ns else ""
+    gain = f": fix saves {words.gain(finding.saving)} of {unit}" if finding.saving.high_ns else ""
     basis = ", inferred" if finding.basis == "inferred" else ""
     heading = f"{place}. **{escape(finding.title)}** ({finding.severity}{basis}){gain}"
     if place > brief.in_full(result):
         return heading
-    where = f" Where: {regions.place(finding.where[0], scrub)}." if finding.where else ""
+    where = regions.where(finding.where, scrub)
     body = [escape(words.summary(finding) + where), *(_advice("Fix", advice) for advice in finding.advice[:1])]
     if place == 1 and (doubt := words.doubt(finding)):
         body.append(escape(doubt))

@@ -1,4 +1,7 @@
-"""The diagnosis on one screen, the answer first. Everything goes in as Text, so no name is read as markup."""
+"""Prints the diagnosis on one screen, with the answer first.
+
+Every string is wrapped in Text, so that Rich cannot read a name from the trace as markup.
+"""
 
 from __future__ import annotations
 
@@ -25,13 +28,13 @@ if TYPE_CHECKING:
     from traceanalyzer.engine.outcomes import Advice
     from traceanalyzer.wording.report import Report
 
-# One screen. What is said does not depend on the real one's size, so that a log and a terminal agree.
+# Choose the layout for a screen of this fixed size, so that a log and any terminal show the same content.
 _SCREEN_LINES, _SCREEN_COLUMNS = 30, 100
 _LABEL_WIDTH = 9
 _INDENT = 3
 _SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold blue"}
 _BASES = {
-    "amdahl": (" (share of GPU time; the wall-time gain may be less)"),
+    "amdahl": " of GPU time; the gain in wall time may be less",
     "exposed": " (from exposed time, not a replay)",
 }
 
@@ -47,16 +50,16 @@ def print_report(result: Report, console: Console, follow_up: str = "") -> None:
         below = list(_closing(result, brief.plan(result, in_full, plan_steps), asides))
         below += _follow_up(result, follow_up)
         parts = [*above, Text(), *_findings(result, in_full), *([Text(), *below] if below else [])]
-        if _height([*parts, *notices], console) < _SCREEN_LINES:  # one more says where the page is
+        if _height([*parts, *notices], console) < _SCREEN_LINES:  # leave a line for the page's path
             break
     for part in parts:
         console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
 
 
 def _layouts(result: Report) -> Iterator[tuple[int, int, bool]]:
-    """Yield ever shorter layouts: the findings in full, the steps of the plan, and whether asides are shown.
+    """Yield ever shorter layouts, as (findings to explain, plan steps to show, whether to show asides).
 
-    A caution is never left out by itself. It goes only with its fix.
+    No layout drops a caution while it keeps the fix that the caution is about.
     """
     steps = len(result.plan)
     yield from ((in_full, steps, True) for in_full in range(brief.in_full(result), 0, -1))
@@ -100,12 +103,12 @@ def _heading(finding: Finding, unit: str) -> Text:
     heading = Text.assemble((finding.severity.upper(), _SEVERITY_STYLES[finding.severity]))
     heading.append(f" {printable(finding.title)}", "bold")
     if finding.saving.high_ns:
-        heading.append(f": saves {words.gain(finding.saving)} of {unit}")
+        heading.append(f": fix saves {words.gain(finding.saving)} of {unit}")
     return heading.append(f" [{finding.rule}]" + " (inferred)" * (finding.basis == "inferred"), "dim")
 
 
 def _explanation(finding: Finding, is_first: bool) -> Iterator[RenderableType]:
-    where = f" Where: {regions.place(finding.where[0], scrub)}." if finding.where else ""
+    where = regions.where(finding.where, scrub)
     yield _indented(Text(printable(words.summary(finding) + where)))
     for advice in finding.advice[:1]:
         yield _indented(Text.assemble(("Fix: ", "green"), printable(advice.text)))
@@ -134,7 +137,7 @@ def _closing(result: Report, plan: str, asides: bool) -> Iterator[RenderableType
 
 
 def _follow_up(result: Report, command: str) -> list[RenderableType]:
-    """The command goes under its question where one line cannot hold both."""
+    """Lay out the next question and its command: on one line if they fit, and otherwise one below the other."""
     if not result.follow_up or not command:
         return []
     label = "Ask".ljust(_LABEL_WIDTH), "bold"
@@ -166,7 +169,7 @@ def _caution(advice: Advice, indent: int) -> Iterator[Padding]:
 
 
 def _code(code: str | None, indent: int) -> Iterator[Text]:
-    """Its lines are never wrapped as prose is, so that they can be copied."""
+    """Lay out code without wrapping it as prose, so that it still runs when it is copied."""
     for line in (code or "").splitlines():
         for part in fold(printable(line), _SCREEN_COLUMNS - indent):
             yield Text(" " * indent + part, "cyan", no_wrap=True)

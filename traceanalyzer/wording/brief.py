@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from traceanalyzer import units
 from traceanalyzer.engine import whatif
 from traceanalyzer.engine.limits import MostlyLost
 from traceanalyzer.measure.timeline import buckets
-from traceanalyzer.wording import phases, phrases, regions
+from traceanalyzer.wording import phases, phrases, regions, short_gaps
 from traceanalyzer.wording.plan import plan_text
+from traceanalyzer.wording.verdict import quotes_short_gaps
 
 if TYPE_CHECKING:
     from traceanalyzer.engine.checks import Finding
@@ -30,7 +32,10 @@ def findings(result: Report) -> list[tuple[Finding, str]]:
     lead = result.lead
     if not lead or not lead.findings:
         return own
-    return [(lead.findings[0], f"the time in {phases.within_sentence(lead.label)}"), *own]
+    first, where = lead.findings[0], phases.within_sentence(lead.label)
+    if lead.steps:  # otherwise its "each step" would read as the main phase's
+        first = replace(first, summary=f"In {where}: {first.summary}")
+    return [(first, f"the time in {where}"), *own]
 
 
 def in_full(result: Report) -> int:
@@ -45,19 +50,21 @@ def side_phases(result: Report) -> list[str]:
 
 
 def time_parts(result: Report, length: int | None = None) -> str:
-    """Such as "60% convolution, 35% idle waiting for input". Small parts go until it fits in `length`."""
-    if isinstance(result.diagnosis.main.limit, MostlyLost):
+    """List the largest parts, as in "60% convolution, 35% idle waiting for input". Drop small ones to fit `length`."""
+    limit = result.diagnosis.main.limit
+    if isinstance(limit, MostlyLost):
         return ""  # what looks idle was not recorded
     total = max(sum(result.breakdown.values()), 1)
-    text = ""
-    for bucket, ns in sorted(result.breakdown.items(), key=lambda item: -item[1])[:_MOST_PARTS]:
+    breakdown = short_gaps.gathered(result.scope) if quotes_short_gaps(limit) else result.breakdown
+    parts: list[str] = []
+    for bucket, ns in sorted(breakdown.items(), key=lambda item: -item[1])[:_MOST_PARTS]:
         guessed = bucket == buckets.INPUT and result.input_is_guessed
         label = "idle, likely waiting for input" if guessed else buckets.label(bucket)
-        longer = f"{text}{', ' if text else ''}{units.percent(ns / total)} {label}"
-        if ns < _LEAST_PART * total or (length and len(longer) > length and ns < _LARGE_PART * total):
+        longer = [*parts, f"{units.percent(ns / total)} {label}"]
+        if ns < _LEAST_PART * total or (length and len(", ".join(longer)) > length and ns < _LARGE_PART * total):
             break
-        text = longer
-    return text
+        parts = longer
+    return ("; " if any("," in part for part in parts) else ", ").join(parts)
 
 
 def plan(result: Report, explained: int, most_steps: int | None = None) -> str:

@@ -15,7 +15,8 @@ _NOUNS = {
     "other": ("exchange", "exchanges"),
     "recv": ("receive", "receives"),
     "send_recv": ("send or receive", "sends and receives"),
-    "dispatch": ("dispatch", "dispatches"),
+    "dispatch": ("expert dispatch", "expert dispatches"),
+    "combine": ("expert combine", "expert combines"),
 }
 _WORTH_A_LINE = 0.03  # of the step, exposed or not; less than the smallest saving that is reported
 _SECOND_KIND = 0.1  # of the first one's time, for another kind to be named
@@ -55,14 +56,16 @@ def describe_collectives(rows: Sequence[CollectiveRow]) -> str:
     first, *second = [_of_one_kind(alike) for alike in largest[:2]] or [""]
     times_ns = [sum(row.total_ns for row in alike) for alike in largest]
     both = "; ".join([first, *second])
-    return both if second and times_ns[1] >= _SECOND_KIND * times_ns[0] and len(both) <= _SHORT_LENGTH else first
+    names_second = bool(second) and times_ns[1] >= _SECOND_KIND * times_ns[0] and len(both) <= _SHORT_LENGTH
+    text = both if names_second else first
+    return f"mainly {text}" if len(largest) > 1 + names_second else text  # a finding may count the other kinds too
 
 
 def _of_one_kind(rows: list[CollectiveRow]) -> str:
     count = sum(row.calls if row.calls_per_step is None else row.calls_per_step for row in rows)
     text = exchange_name(rows[0].name, count) + ("" if rows[0].calls_per_step is None else " a step")
     if each := message_size(rows[0]):
-        text += f", of {each}" if len(rows) == 1 else f", the costliest of {each}"
+        text += f", of {each}" if len(rows) == 1 else f", the costliest with {each}"
     return f"{text} ({rate})" if (rate := bus_rate(rows[0])) else text
 
 
@@ -73,8 +76,8 @@ def collectives_line(report: Report) -> str | None:
     if not span_ns or total_ns < _WORTH_A_LINE * span_ns or not (kinds := describe_collectives(rows)):
         return None
     hidden = sum(row.hidden_ns or 0 for row in rows) / total_ns
-    return f"{kinds}. " + (
+    return f"{kinds[0].upper()}{kinds[1:]}. " + (
         f"Compute overlaps {percent(hidden)} of this time."
         if hidden >= _WORTH_A_LINE
-        else "Compute overlaps almost none."
+        else "Almost none overlaps compute."
     )

@@ -38,9 +38,12 @@ def counter_command(scope: Scope) -> str | None:
 def handing_back(scope: Scope) -> str:
     """Say what to do with the command's result."""
     if scope.trace.is_kernel_report:
-        return advice(f"Run this, then `traceanalyze {NCU_OUTPUT}`.", to_sender=f"Run this, then upload {NCU_OUTPUT}.")
+        return advice(
+            f"Run the command below, then `traceanalyze {NCU_OUTPUT}`.",
+            to_sender=f"Run this, then upload {NCU_OUTPUT}.",
+        )
     return advice(
-        f"Run this, then `traceanalyze THIS_TRACE {NCU_OUTPUT}` to see what each fix saves the whole job.",
+        f"Run the command below, then `traceanalyze THIS_TRACE {NCU_OUTPUT}` to see each fix's gain for the job.",
         to_sender=f"Run this, then upload {NCU_OUTPUT} and this trace in one zip file.",
     )
 

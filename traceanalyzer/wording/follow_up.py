@@ -15,6 +15,7 @@ from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.steps import Label
 from traceanalyzer.units import duration
+from traceanalyzer.wording.regions import place_name
 
 # Judgements. Shares are of the step.
 _MUCH_SLOWER = 1.5  # times the median
@@ -87,8 +88,7 @@ def _long_pause(scope: Scope) -> FollowUp | None:
 def _place(finding: Finding) -> FollowUp | None:
     for place in finding.where:
         if place.kind != "operator" and place.share >= _MOST_OF_FINDING and _can_be_typed(place.name):
-            noun = "function" if place.kind == "line" else place.kind
-            return FollowUp(f"Where does that {noun}'s time go?", "explain", ("--region", place.name))
+            return FollowUp(f"What takes the time in {place_name(place, str)}?", "explain", ("--region", place.name))
     return None
 
 

@@ -13,7 +13,7 @@ LABELS = {
     "threads": "threads per block",
     "blocks": "blocks",
     "registers": "registers per thread",
-    "shared_bytes": "shared bytes per block",
+    "shared_bytes": "bytes of shared memory per block",
     "occupancy": "occupancy",
     "achieved_occupancy": "achieved occupancy",
     "wasted_sectors": "sectors wasted",
@@ -58,7 +58,10 @@ def limit_clause(launches: Launches) -> str | None:
             )
         of_peak = "of peak compute or memory throughput"
         if (caches := headroom.caches_busy(counters)) >= headroom.SATURATED:
-            return f"is limited by latency: it reaches {busiest} {of_peak}, though one cache is {percent(caches)} busy"
+            return (
+                f"is limited by latency: overall it reaches {busiest} {of_peak}, though one cache by itself is "
+                f"{percent(caches)} busy"
+            )
         return f"is limited by latency: it reaches {only(launches.of_peak or 0)} {of_peak}"
     if launches.limit == "compute":
         in_doubles = (counters.fp64 or 0) >= 0.9 * (counters.compute or 0)

@@ -90,9 +90,10 @@ def job_lines(job: Job) -> list[str]:
     of = f" of {job.world_size:,}" if job.world_size and job.world_size != len(job.ranks) else ""
     role = "a typical rank" if job.waiting else "which has the most work"
     count = f"{len(job.ranks):,}{of} ranks" if of else plural(len(job.ranks), "rank")
-    lines = [f"{count}. Times and findings are for {job.judged.name}, {role}; totals cover all ranks."]
+    covered = "all ranks" if not of else f"all {len(job.ranks):,}" if job.ranks[1:] else "that rank"
+    lines = [f"{count}. Times and findings are for {job.judged.name}, {role}; totals cover {covered}."]
     if not (waiting := job.waiting):
-        return [*lines, *_spread(job), f"Waiting between ranks is unknown: {job.unmatched}."]
+        return [*lines, *_spread(job), f"Time spent waiting for other ranks is unknown: {job.unmatched}."]
     unit, whole = "each step" if job.judged.steps else "the capture", max(waiting.step_ns, 1)
     parts = {
         "waiting for later ranks": waiting.waiting_ns,
@@ -106,9 +107,10 @@ def job_lines(job: Job) -> list[str]:
     if job.pipeline:
         lines.append(_stages(job.pipeline))
     if late := job.straggler:
+        link = ". Main difference:" if late.cause in _BECAUSE else ":"  # it need not account for all of the lag
         lines.append(
             f"{opening(late.ranks[0])} is late in {late.late_steps:,} of {plural(waiting.steps, 'step')}, by "
-            f"{duration(late.lag_ns)} a step: {because(late)}."
+            f"{duration(late.lag_ns)} a step{link} {because(late)}."
             + (f" Also late: {listed([rank.name for rank in late.ranks[1:]])}." if late.ranks[1:] else "")
         )
     elif waiting.steps < MIN_STEPS and job.waits_for and not job.pipeline:
@@ -139,7 +141,7 @@ def _slow_stage(job: Job, pipeline: Pipeline) -> str:
 
 def _longest_wait(wait: WaitFor) -> str:
     who = f"{wait.waiting[0].name} waits" if len(wait.waiting) == 1 else f"{len(wait.waiting):,} ranks wait"
-    return f"{opening(wait.awaited)} holds the others up most: {who} {duration(wait.waiting_ns)} for it."
+    return f"The longest wait is for {wait.awaited.name}: {who} {duration(wait.waiting_ns)} for it."
 
 
 def _spread(job: Job) -> list[str]:
@@ -207,7 +209,7 @@ def waiting_within_communication(waits: RankWaits, unit: str) -> str:
     waiting, late = waits.waiting, waits.job.straggler
     if waits.bubble_share > waits.share:
         return f"The pipeline's bubble is {percent(waits.bubble_share)} of {unit}."
-    whom = late_ranks(waits.job, late) if late else "a later rank"
+    whom = late_ranks(waits.job, late) if late else "the last rank to arrive"
     sure = waiting.complete and waiting.unknown_ns <= _NEARLY_ALL_MATCHED * waiting.communication_ns
     unseen = "" if waiting.complete else " The ranks may also be waiting for one whose trace is missing."
     if waits.share < _NO_WAITING:

@@ -144,7 +144,7 @@ def _in_parallel(scope: Scope, share: float) -> Advice:
             "dataset = dataset.map(load, num_parallel_calls=tf.data.AUTOTUNE)  # in place of your map\n"
             "dataset = dataset.prefetch(tf.data.AUTOTUNE)  # as the last step",
             unless,
-            "Parallel calls must share no state, and random operations repeat between runs only if stateless.",
+            "A function mapped in parallel must share no state. Use stateless random ops for repeatable runs.",
         ),
     )
 

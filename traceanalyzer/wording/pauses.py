@@ -22,7 +22,7 @@ class _Words:
 _WORDS = {
     Cause.INPUT: _Words("the host prepares the next batch", "The GPU waits for input", "speed up the input"),
     Cause.SAVING: _Words(
-        "the host is writing files", "The GPU waits while the job saves", "save less often or in the background"
+        "the host is writing files", "The GPU waits while data is saved", "save less often or in the background"
     ),
     Cause.CPU_OPTIMIZER: _Words(
         "the optimizer runs on the CPU", "The optimizer runs on the CPU", "keep the optimizer on the GPU"
@@ -56,7 +56,7 @@ _WORDS = {
 
 _ADVICE = {
     Cause.SAVING: Advice(
-        "Write less often, to a local disk, or hand the data to a thread that writes it while the GPU keeps working.",
+        "Write less often, write to a local disk, or let another thread write while the GPU keeps working.",
         unless="Saving less often loses more work in a crash.",
         caution=shared_advice.COPY_FOR_THREAD,
     ),
@@ -99,7 +99,7 @@ _ADVICE = {
     ),
 }
 _SAVE_IN_BACKGROUND = Advice(
-    "Save less often, to a local disk, or in the background, as torch.distributed.checkpoint.async_save does.",
+    "Save less often, use a local disk, or save in the background, as torch.distributed.checkpoint.async_save does.",
     unless="Saving less often loses more work in a crash, and saving in the background needs host memory for a copy.",
     caution="A background save needs its own copy of the weights, and must end before the job does.",
 )
@@ -111,6 +111,14 @@ def clause(why: Explanation) -> str:
     if why.rival:
         return f", either {text} or while {_WORDS[why.rival].clause.replace('the host', 'it')}"
     return f" {text}" if why.shown else f", likely {text}"
+
+
+def guess(why: Explanation) -> str | None:
+    """Return an uncertain cause as a clause that can stand alone, or None if the trace shows the cause."""
+    text = _WORDS[why.cause].clause
+    if why.rival:
+        return f"either {text}, or {_WORDS[why.rival].clause}"
+    return None if why.shown else f"it is likely that {text}"
 
 
 def alternative(cause: Cause) -> str:

@@ -20,7 +20,7 @@ LIMITS = {
     "gpu": "limited by the GPU's own work",
     "transfer": "limited by copies",
     "communication": "limited by communication",
-    "launch": "limited by launching",
+    "launch": "limited by launch overhead",
     "sync": "limited by synchronisation",
     "host": "limited by the host",
     "no-gpu": "with no GPU work",

@@ -43,7 +43,7 @@ def subject(scope: Scope) -> str:
     device, phase = scope.device, scope.phase
     if device and phase and scope.has_steps and not scope.is_loop and share(device, phase) < _LITTLE_OF_CAPTURE:
         # Nothing shows that the rest is only start-up.
-        return f"The judged part ({percent(share(device, phase))} of the capture)"
+        return f"The steady part ({percent(share(device, phase))} of the capture)"
     if not device or not phase or (scope.stands_for_capture and weight(device, phase) >= _NEARLY_THE_JOB):
         return "The job"
     return own_subject(phase)
@@ -59,9 +59,9 @@ def sentence(limit: limits.OfPhase) -> str:
         case limits.Checkpoints():
             copied = f", copying {size(limit.copied_bytes)} to the host" if limit.copied_bytes else ""
             return (
-                f"The GPU computes nothing while the job saves: {plural(limit.count, 'checkpoint')} of "
+                f"The GPU computes nothing during {plural(limit.count, 'checkpoint')} of "
                 f"{duration(limit.each_ns)}{copied}. "
-                f"Without checkpoints the job would be {percent(limit.share)} shorter, not counting start-up."
+                f"Not counting start-up, checkpoints take {percent(limit.share)} of the time."
             )
         case limits.NoRequests():
             return "The server gets no requests in this time. That is spare capacity, and needs no fix."

@@ -89,38 +89,41 @@ def scope(result: Report) -> str:
     steps = result.steps
     if not result.devices:
         time = sum(result.breakdown.values())
-        return f"A summary of {units.duration(time)} of GPU time, with no timestamps." if time else ""
+        return f"This is a summary of {units.duration(time)} of GPU time, with no timestamps." if time else ""
     judged = next(device for device in result.devices if device.judged)
     which = _which_device(result, judged.id)
     main = result.phases[0]
     beside_others = bool(result.side_phases)
     if not steps and result.scope.stands_for_capture and main.total_ns >= _NEARLY_ALL * judged.span_ns:
-        return f"No repeating step was found, so the whole {units.duration(judged.span_ns)} is judged{which}."
+        return f"No repeating step was found, so the figures cover the whole {units.duration(judged.span_ns)}{which}."
     if not steps:
         whole_ns = sum(phase.total_ns for phase in result.phases)
         opening = "No repeating step was found" if result.scope.stands_for_capture else f"The phase is {main.label}"
-        return f"{opening}, so {units.duration(main.total_ns)} of {units.duration(whole_ns)} are judged{which}."
+        covered = f"{units.duration(main.total_ns)} of {units.duration(whole_ns)}"
+        return f"{opening}, so the figures cover {covered}{which}."
     found = (
-        f"the range “{printable(steps.marker)[:_MARKER_LENGTH].rstrip(' #_:=')}”"
+        f"marked by the range “{printable(steps.marker)[:_MARKER_LENGTH].rstrip(' #_:=')}”"
         if steps.source == "ranges"
-        else "the repeating kernel sequence"
+        else "found from the repeating kernel sequence"
     )
     kind = f" {main.kind}" if result.scope.is_serving else ""
     rate = f" ({main.tokens_per_s:,.0f} tokens a second)" if main.tokens_per_s else ""
     phase = result.scope.phase
-    rounds = f" in {phase.rounds} rounds" if phase and phase.rounds > 1 and not result.scope.is_serving else ""
+    rounds = f" in {phase.rounds} bursts" if phase and phase.rounds > 1 and not result.scope.is_serving else ""
     count = units.plural(steps.count, f"steady{kind} step")
-    text = f"{count} of {units.duration(steps.mean_ns)}{rate}{rounds}{which}, found from {found}."
+    text = f"{count} of {units.duration(steps.mean_ns)}{rate}{rounds}{which}, {found}."
     if steps.examined < steps.count:
         text += f" A sample of {steps.examined:,} was examined."
+    if result.lead:  # the verdict opens with that other phase, so say which one this is
+        return f"Main phase, {units.percent(main.share)} of the time: {text}"
     if beside_others:
-        return f"{text} They take {units.percent(main.share)} of the time."
+        return f"{text} They take {units.percent(main.share)} of the capture."
     apart = [
         f"{units.duration(ns)} {'in' if phase == 'pause' else 'of'} {PHASES[phase]}"
         for phase, (_, ns) in steps.set_apart.items()
         if phase != "cut_off" and ns >= _ONE_PERCENT * judged.span_ns
     ]
-    return text + (f" Not in the steps: {', '.join(apart)}." if apart else "")
+    return text + (f" Left out: {', '.join(apart)}." if apart else "")
 
 
 def _which_device(result: Report, judged: int) -> str:
@@ -148,15 +151,15 @@ def checks_run(result: Report) -> str:
 
 def summary(finding: Finding) -> str:
     """Return the finding's summary, and the reason if its saving is larger than the cost that it gives."""
-    if not finding.share or round(100 * finding.saving.expected) <= round(100 * finding.share) + 1:
+    if not finding.share or round(100 * finding.saving.expected) < 100 * finding.share + 1:
         return finding.summary
-    return f"{finding.summary} The fix saves more, because it also shortens nearby work or waits."
+    return f"{finding.summary} The saving is larger because nearby work or waiting shrinks too."
 
 
 def side_phase(phase: PhaseReport) -> str:
     """Give a phase's size, what limits it, and its first finding that is not low."""
     if first := next((finding for finding in phase.findings if finding.severity != "low"), None):
         more = advice(f"--phase {phase.title}", to_sender="the full report")
-        saves = f": saves {gain(first.saving)} of this phase" if first.saving.high_ns else ""
+        saves = f": fix saves {gain(first.saving)} of this phase" if first.saving.high_ns else ""
         return f"{phase.line} {first.severity.upper()} {first.title}{saves}; see {more}."
     return phase.line

@@ -35,7 +35,7 @@ def plan_text(result: Report, steps: Sequence[PlanStep], cautioned: Container[st
     first, *rest = steps
     whole = " a step" if result.steps else "" if result.devices else " of GPU time"
     if spans_phases(result.plan):
-        whole += ", counting the other phases' time per step"
+        whole += ", with other phases spread over the steps"
     elif result.steps and abs(first.before_ns / max(result.steps.mean_ns, 1) - 1) > _SAME_STEP:
         whole = " for a step of the late rank"
     opening = f"{action(first)}: from {duration(first.before_ns)} to {duration(first.after_ns)}{whole}."
@@ -44,7 +44,11 @@ def plan_text(result: Report, steps: Sequence[PlanStep], cautioned: Container[st
     sentences: list[str] = []
     for step, sentence in zip(steps, [opening[0].upper() + opening[1:], *later], strict=True):
         sentences.append(sentence)
-        if step.caution and step.caution not in cautioned and (care := f"Take care: {step.caution}") not in sentences:
+        if (
+            step.caution
+            and step.caution not in cautioned
+            and (care := f"Take care with that fix: {step.caution}") not in sentences
+        ):
             sentences.append(care)
     return " ".join([*sentences, *on_top])
 

@@ -34,9 +34,22 @@ _WELL_COVERED = 0.9
 
 def place(found: Place, scrub: Scrub) -> str:
     """Name a place in the program, such as "the module Attention (86% of that time)"."""
-    noun = "" if found.kind == "line" else f"the {found.kind} "
     share = "" if found.share >= _ALL else f" ({units.percent(found.share)} of that time)"
-    return f"{noun}{_cut(scrub(_plain(found.name)), _PLACE_LENGTH)}{share}"
+    return place_name(found, scrub) + share
+
+
+def where(places: Sequence[Place], scrub: Scrub) -> str:
+    """Return a sentence on a finding's main place, such as " Where: 86% in the module Attention.", or nothing."""
+    if not places:
+        return ""
+    share = "" if places[0].share >= _ALL else f"{units.percent(places[0].share)} in "
+    return f" Where: {share}{place_name(places[0], scrub)}."
+
+
+def place_name(found: Place, scrub: Scrub) -> str:
+    """Name a place without its share, such as "the module Attention"."""
+    noun = "" if found.kind == "line" else f"the {found.kind} "
+    return f"{noun}{_cut(scrub(_plain(found.name)), _PLACE_LENGTH)}"
 
 
 def parts(regions: Sequence[Region], per: str, scrub: Scrub, length: int = _LINE_LENGTH) -> str | None:
@@ -116,8 +129,10 @@ def _listed(regions: list[Region], scrub: Scrub, in_full: bool) -> str:
     """List the regions with their times, in the order in which the program runs them."""
     texts = []
     idle_leads = sum(region.idle_ns or 0 for region in regions) > sum(region.gpu_ns for region in regions)
+    has_idle = any(suffix for region in regions for _, suffix in _times(region, in_full, idle_leads))
+    busy = " busy" if has_idle else ""  # beside an idle time, a bare figure would be ambiguous
     for region in sorted(regions, key=lambda region: (region.kind == "none", region.first_ns)):
-        figures = (units.duration(time_ns) + suffix for time_ns, suffix in _times(region, in_full, idle_leads))
+        figures = (units.duration(ns) + (suffix or busy) for ns, suffix in _times(region, in_full, idle_leads))
         name = _short(region, scrub)
         shown = name if in_full else marks.of_range("needless_namespace").sub("", name)
         texts.append(f"{shown} {' + '.join(figures)}")
@@ -155,14 +170,14 @@ def rate(efficiency: Efficiency | None) -> str | None:
     if not efficiency or not efficiency.flops_per_s or efficiency.covered < _LEAST_COVERED:
         return None
     peak = "" if efficiency.of_peak is None else f", {units.percent(efficiency.of_peak)} of peak"
-    counted = f"covers {units.percent(efficiency.covered)} of GPU time"
+    counted = f"based on {units.percent(efficiency.covered)} of GPU time"
     at_least = "at least " if efficiency.covered < _WELL_COVERED else ""
     if efficiency.products_of_bandwidth and efficiency.bytes_per_s and efficiency.of_bandwidth:
         return (
             f"{at_least}{units.size(efficiency.bytes_per_s)}/s, {units.percent(efficiency.of_bandwidth)} of memory "
-            f"bandwidth; {units.percent(efficiency.products_of_bandwidth)} during matmuls ({counted})"
+            f"bandwidth ({units.percent(efficiency.products_of_bandwidth)} in matmuls), {counted}"
         )
-    return f"{at_least}{units.flop_rate(efficiency.flops_per_s)} of matrix work{peak} ({counted})"
+    return f"{at_least}{units.flop_rate(efficiency.flops_per_s)} of matrix work{peak}, {counted}"
 
 
 def shapes(sizes: Shapes | None) -> str:

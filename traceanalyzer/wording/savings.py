@@ -62,7 +62,8 @@ def informs(entry: WhatIf, scope: Scope) -> bool:
     return entry.id != whatif.PERFECT_INPUT or (scope.stack.runtime.has_loader and not is_guess)
 
 
-def estimates(scope: Scope) -> Estimates:
+def estimates(scope: Scope, change: str = "each fix") -> Estimates:
+    """Say how the savings were worked out. `change` names what they are the savings of."""
     if not scope.device:
         note = (
             "Savings are shares of GPU time (Amdahl's bound). A summary cannot show idle time or overlap, "
@@ -78,7 +79,7 @@ def estimates(scope: Scope) -> Estimates:
     replay = scope.stretch.replay
     assert replay
     unexplained = replay.unexplained_share
-    note = f"Savings come from replaying {'the steady steps' if scope.has_steps else 'the capture'} with each fix."
+    note = f"Savings come from replaying {'the steady steps' if scope.has_steps else 'the capture'} with {change}."
     if unexplained >= _WORTH_MENTIONING:
         note += f" {percent(unexplained)} of the time is delay of unknown cause, which the replay leaves unchanged."
     return Estimates("replay", note, abs(replay.gain(Fix())), unexplained)

@@ -9,7 +9,7 @@ from traceanalyzer.measure.profile import Profile
 from traceanalyzer.measure.scope import Scope
 
 # `model = torch.compile(model)` would put "_orig_mod." before every key of the model's checkpoints.
-_IN_PLACE = "  # torch.compile in place: checkpoints keep their keys"
+_IN_PLACE = "  # unlike torch.compile(model), keeps checkpoint keys"
 
 # `model.to(memory_format=...)` raises on a weight of the other rank.
 CHANNELS_LAST = """\
@@ -30,13 +30,13 @@ KEEP_OPTIMIZER = "Keep your optimizer's algorithm, parameter groups and settings
 KEEP_WAIT = "Still synchronize before the host reads a result or reuses a buffer that the GPU is working on."
 MICRO_BATCHES = "Keep the total batch, and weight each micro-batch's loss by its size. Batch norm will differ."
 NEW_STRIDES = (
-    "Channels last changes strides: replace a failing .view() with .reshape(), and give custom kernels .contiguous() "
-    "inputs."
+    "Channels last changes strides, so replace a failing .view() with .reshape(), and give custom kernels "
+    ".contiguous() inputs."
 )
 PADDING = "Mask whatever you pad, in attention, norms and the loss."
 RANDOM_ONCE = "Do not store the result of random augmentation, or every epoch sees the same samples."
 SMALLER_TYPE = "A smaller type must still hold the values: 16-bit floats corrupt token ids and labels."
-STEPS_PER_CALL = "Callbacks then run only once every 32 steps, including any that sets the learning rate."
+STEPS_PER_CALL = "Callbacks then run only every 32 steps, so a learning-rate callback acts less often."
 
 
 def for_framework(profile: Profile, other: Advice, **advice: Advice) -> Advice:

@@ -12,6 +12,8 @@ _MOST_LISTED = 4
 _ALL_CUT_OFF = 0.99
 _MOSTLY_TENSOR_CORES = 0.6
 
+_NOUNS = {"elementwise": "elementwise kernels"}  # for labels that cannot follow "goes to"
+
 
 def speedup_limit(tensor_share: float, matrix_cores: str) -> str:
     """Return a clause with Amdahl's bound on the gain from faster tensor cores, or nothing if they are hardly used."""
@@ -38,13 +40,13 @@ def shares(summary: SummaryShares, matrix_cores: str) -> str:
 
 def with_busy_host(summary: SummaryShares, ratio: float, matrix_cores: str) -> list[str]:
     """Return the verdict on a summary whose host worked many times as long as its GPU."""
-    claim = f"The host likely limits the job: its time is {ratio:.1f} times the GPU's, so the GPU is mostly idle."
+    claim = f"The host likely limits the job: host time is {ratio:.1f} times GPU time, so the GPU is mostly idle."
     return [claim, "The host's time may include start-up.", shares(summary, matrix_cores)]
 
 
 def _parts(summary: SummaryShares) -> dict[str, float]:
     """Return the shares by label. Work on tensor cores is left out if an earlier sentence gives it."""
-    parts = {buckets.label(name): share for name, share in summary.buckets.items()}
+    parts = {_NOUNS.get(name) or buckets.label(name): share for name, share in summary.buckets.items()}
     unclassified = buckets.label("unknown")
     if summary.tensor_cores >= _USES_TENSOR_CORES:
         for category in MATRIX_CATEGORIES:

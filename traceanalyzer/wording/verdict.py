@@ -6,6 +6,7 @@ from traceanalyzer.capture_commands import RECORD, RECORD_LATE
 from traceanalyzer.engine import limits
 from traceanalyzer.engine.diagnose import Diagnosis, Judgement
 from traceanalyzer.engine.outcomes import Advice
+from traceanalyzer.measure.features.compiling import compiling_share
 from traceanalyzer.measure.features.replicas import find_replicas
 from traceanalyzer.measure.kernels.launches import Launches
 from traceanalyzer.measure.kernels.top_kernels import KernelShare
@@ -14,7 +15,7 @@ from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.names import MATRIX_CATEGORIES, classify
 from traceanalyzer.units import percent, plural
-from traceanalyzer.wording import counters, job, pauses, phases, shared_advice, summary
+from traceanalyzer.wording import counters, job, pauses, phases, shared_advice, short_gaps, summary
 from traceanalyzer.wording.amounts import at_most, only
 from traceanalyzer.wording.checks import OBSTACLES
 from traceanalyzer.wording.counter_command import counter_command, handing_back
@@ -31,15 +32,16 @@ _CLAIMS = {
     "transfer": "{subject} is limited by copies: the GPU spends {share} of {unit} moving data instead of computing",
     "communication": "{subject} is limited by communication: {share} of {unit} goes to exchanges with other GPUs, "
     "or to waiting for them, with no computing alongside",
-    "launch": "{subject} is limited by launching: the GPU sits idle for {share} of {unit} in many short gaps "
+    "launch": "{subject} is limited by launch overhead: the GPU sits idle for {share} of {unit} in many short gaps "
     "between kernels",
     "sync": (
         "{subject} is limited by synchronisation: the host keeps stopping to wait for the GPU, which then sits idle "
-        "for up to {share} of {unit}"
+        "until the next launch, for up to {share} of {unit}"
     ),
     "host": "{subject} is limited by the host: the GPU sits idle for {share} of {unit}",
     "unknown": "The trace cannot tell what limits {object}: the GPU is idle for {share} of {unit}",
 }
+_MIXED_HOST_CLAIM = "{subject} is limited by the host, which leaves the GPU idle for {share} of {unit}"
 _PAGING_CLAIM = "{subject} is limited by unified memory: page faults and migrations cost up to {share} of {unit}"
 _ASIDES = {
     "transfer": "goes to copies",
@@ -49,6 +51,7 @@ _ASIDES = {
     "host": "is spent waiting for the host",
     "unknown": "is idle time of unknown cause",
 }
+_MAY_BE_SHARED = "It may be shared with another process, or waiting for another GPU."
 _QUEUED_ASIDE = "is idle time with work queued, as when another process shares the GPU"
 _CAUSES = {
     buckets.INPUT: "waiting for the next batch",
@@ -57,7 +60,7 @@ _CAUSES = {
     buckets.LOADING: "while kernels are loaded and compiled",
     buckets.OTHER_CALLS: "during slow set-up calls",
     buckets.PROFILER: "largely because of the profiler's own overhead",
-    buckets.QUEUED: "although work is queued, so it may be shared with another process or be waiting for another GPU",
+    buckets.QUEUED: "although work is queued",
 }
 # For a limit that no finding explains.
 _LOOK_FURTHER = {
@@ -131,6 +134,13 @@ def leading_verdict(diagnosis: Diagnosis) -> Verdict:
     return replace(main, sentences=(claim, own[0]), prices_faster_gpu=False)
 
 
+def quotes_short_gaps(limit: limits.Limit) -> bool:
+    """Return whether the verdict gives a figure for the short gaps between kernels."""
+    if isinstance(limit, limits.GpuBound):
+        return limit.runner_up == "launch" and limit.runner_up_share >= _ASIDE
+    return isinstance(limit, limits.Loss) and limit.bound == "launch"
+
+
 def evident_verdict(limit: limits.OfPhase) -> Verdict:
     return Verdict(limit.bound, (phases.sentence(limit),))
 
@@ -147,7 +157,7 @@ def _sentences(limit: limits.Limit, scope: Scope, subject: str) -> list[str]:
         case limits.NoKernels(copied=True):
             return ["Data was copied, but no kernel ran on the GPU in this capture."]
         case limits.NoKernels():
-            return ["Nothing ran on the GPU in this capture, so a faster GPU would not help."]
+            return ["The capture shows no work on the GPU. If none ran, a faster GPU would not help."]
         case limits.Replayed():
             return ["This file cannot tell what limits the job: the profiler replayed kernels to collect metrics."]
         case limits.MostlyLost():
@@ -163,7 +173,7 @@ def _sentences(limit: limits.Limit, scope: Scope, subject: str) -> list[str]:
                 "A summary cannot show whether the GPU also sits idle.",
             ]
         case limits.KernelReport():
-            return _of_kernel_report(limit)
+            return _of_kernel_report(limit, unit)
         case limits.FewKernels():
             return [
                 f"With only {plural(limit.count, 'kernel')}, the trace cannot tell what limits {subject.lower()}.",
@@ -179,7 +189,7 @@ def _sentences(limit: limits.Limit, scope: Scope, subject: str) -> list[str]:
         case limits.Loss():
             return _of_loss(limit, scope, subject)
         case limits.GpuBound():
-            return _of_gpu_bound(limit, unit, subject, matrix_cores)
+            return _of_gpu_bound(limit, scope, subject)
         case limits.UnevenRanks():
             return job.uneven_ranks(limit.waits, unit)
 
@@ -190,9 +200,9 @@ def _of_dominant(kernel: KernelShare | None, inside: Launches | None, unit: str)
     return [kernel_sentence(f"One kernel, {kernel.short_name},", f"{percent(min(kernel.share, 1))} of {unit}", inside)]
 
 
-def _of_kernel_report(report: limits.KernelReport) -> list[str]:
+def _of_kernel_report(report: limits.KernelReport, unit: str) -> list[str]:
     sentences = [
-        kernel_sentence(kernel.short_name, percent(kernel.share) + ("" if place else " of kernel time"), inside)
+        kernel_sentence(kernel.short_name, percent(kernel.share) + ("" if place else f" of {unit}"), inside)
         for place, (kernel, inside) in enumerate(report.kernels)
     ]
     return [
@@ -201,14 +211,26 @@ def _of_kernel_report(report: limits.KernelReport) -> list[str]:
     ]
 
 
+@dataclass(frozen=True)
+class _Claim:
+    """The parts of the statement that a loss limits the job."""
+
+    template: str
+    share: float
+    clause: str = ""  # ends the sentence, with the cause
+    sequel: str = ""  # a second sentence, for a cause that is only a guess
+
+
 def _of_loss(loss: limits.Loss, scope: Scope, subject: str) -> list[str]:
-    unit = scope.unit
-    template = _PAGING_CLAIM if loss.paging else _CLAIMS[loss.bound]
-    claim = template.format(subject=subject, object=subject.lower(), share=percent(loss.share), unit=unit)
-    claim += _why(loss, scope)
-    if loss.bound in WAITS and loss.idle_share - loss.share >= _OTHER_IDLE:
-        claim += f" ({percent(loss.idle_share)} idle from all causes)"
-    sentences = [f"{claim}.", f"A GPU twice as fast would save {at_most(loss.faster_gpu)}{_condition(loss)}."]
+    unit, claim = scope.unit, _claim(loss, scope)
+    text = claim.template.format(subject=subject, object=subject.lower(), share=percent(claim.share), unit=unit)
+    text += claim.clause
+    if loss.bound in WAITS and loss.idle_share - claim.share >= _OTHER_IDLE:
+        text += f" ({percent(loss.idle_share)} idle from all causes)"
+    sentences = [
+        f"{text}. {claim.sequel}".rstrip(),
+        f"A GPU twice as fast would save {at_most(loss.faster_gpu)}{_condition(loss)}.",
+    ]
     if loss.may_be_startup:
         sentences.append("The idle time may include start-up.")
     return [*sentences, _parked(loss.parked, unit)] if loss.parked >= _SIDE_COST else sentences
@@ -227,55 +249,79 @@ def _parked(share: float, unit: str) -> str:
     return f"A sleep kernel pauses the GPU on purpose for {percent(share)} of {unit}; that time needs no tuning."
 
 
-def _why(loss: limits.Loss, scope: Scope) -> str:
-    """Return the end of the verdict's first sentence: the cause of the loss, where one is known."""
-    bucket = loss.largest_bucket
+def _claim(loss: limits.Loss, scope: Scope) -> _Claim:
+    """Choose the figure that the verdict quotes for a loss, and name the cause where one is known."""
+    claim, bucket = _Claim(_PAGING_CLAIM if loss.paging else _CLAIMS[loss.bound], loss.share), loss.largest_bucket
+    if loss.bound == "launch":
+        return replace(claim, share=short_gaps.share(scope) or loss.share)
     if loss.bound == "host":
         if bucket is None:
-            return " in long pauses (the trace has no API calls to say why)"
-        return _host_cause(loss, bucket, scope.bucket_share(bucket))
+            return replace(claim, clause=" in long pauses (the trace has no API calls to say why)")
+        return _compiling_claim(loss, scope) if loss.compiling else _host_claim(loss, bucket, scope)
     if bucket == buckets.UNEXPLAINED:
         reason = OBSTACLES[loss.obstacle] if loss.obstacle else "the records that would explain it are missing"
-        return f", and {reason}"
-    return f", {_CAUSES[bucket]}" if bucket else ""
+        return replace(claim, clause=f", and {reason}")
+    if bucket:
+        return replace(claim, clause=f", {_CAUSES[bucket]}", sequel=_MAY_BE_SHARED if bucket == buckets.QUEUED else "")
+    return claim
 
 
-def _host_cause(loss: limits.Loss, bucket: str, bucket_share: float) -> str:
+def _compiling_claim(loss: limits.Loss, scope: Scope) -> _Claim:
+    """Quote the idle time during compilation, as the finding does. It may span several of the ledger's buckets."""
+    compiles = "compiles" if loss.compiling and loss.compiling.is_named else "likely compiles"
+    return _Claim(_CLAIMS["host"], compiling_share(scope), f" while the host {compiles}")
+
+
+def _host_claim(loss: limits.Loss, bucket: str, scope: Scope) -> _Claim:
     """Name the largest cause of the waits for the host.
 
     A finding quotes that cause's own share. Where the verdict's figure is larger, "mostly" or "largely" explains why.
     """
-    if loss.compiling:
-        return f", mostly while the host {'compiles' if loss.compiling.is_named else 'likely compiles'}"
+    guess = None
     if bucket == buckets.INPUT and not loss.input_is_shown:
-        cause = f", likely {_CAUSES[bucket]}"
+        clause, guess = f", likely {_CAUSES[bucket]}", "the GPU is likely waiting for the next batch"
     elif loss.why:
-        cause = pauses.clause(loss.why)
+        clause, guess = pauses.clause(loss.why), pauses.guess(loss.why)
     elif bucket == buckets.HOST and loss.host_activity:
-        cause = f" while the host is {loss.host_activity.activity.label}"
+        doing = f"the host is {loss.host_activity.activity.label}"
+        clause, guess = f" while {doing}", doing if loss.host_activity.kind == "likely_computing" else None
     else:
-        cause = f" {_CAUSES[bucket]}"
-    if loss.bucket_dominates and percent(bucket_share) == percent(loss.share):
-        return cause
-    if cause.startswith(","):  # the cause is hedged already, and "mostly likely" would read badly
-        return f", {'most' if loss.bucket_dominates else 'much'} of that time{cause[1:]}"
-    return f", {'mostly' if loss.bucket_dominates else 'largely'}{cause}"
+        clause = f" {_CAUSES[bucket]}"
+    if loss.bucket_dominates and percent(scope.bucket_share(bucket)) == percent(loss.share):
+        return _Claim(_CLAIMS["host"], loss.share, clause)
+    if guess:  # "mostly likely" would read badly
+        sequel = f"For {'most' if loss.bucket_dominates else 'much'} of that time, {guess}."
+        return _Claim(_MIXED_HOST_CLAIM, loss.share, sequel=sequel)
+    return _Claim(_MIXED_HOST_CLAIM, loss.share, f", {'mostly' if loss.bucket_dominates else 'largely'}{clause}")
 
 
-def _of_gpu_bound(limit: limits.GpuBound, unit: str, subject: str, matrix_cores: str) -> list[str]:
+def _aside(limit: limits.GpuBound, scope: Scope) -> str:
+    """Name the largest loss of a job that the GPU's own work limits."""
+    share, words = limit.runner_up_share, _ASIDES[limit.runner_up]
+    if limit.queued:
+        words = _QUEUED_ASIDE
+    elif limit.runner_up == "launch":
+        share = short_gaps.share(scope) or share
+    elif limit.runner_up == "host" and not len(scope.lane.calls):
+        words = "goes to long pauses of unknown cause"
+    return f"{percent(share)} {words}"
+
+
+def _of_gpu_bound(limit: limits.GpuBound, scope: Scope, subject: str) -> list[str]:
+    unit, matrix_cores = scope.unit, scope.stack.tools.matrix_cores
     claim = f"{subject} is limited by the GPU's own work: it computes for {percent(limit.computing)} of {unit}"
     mostly_parked = limit.parked > limit.computing
     if mostly_parked:
         claim = f"The GPU computes for {percent(limit.computing)} of {unit}"
     if limit.runner_up_share >= _ASIDE:
-        claim += f", and {percent(limit.runner_up_share)} {_QUEUED_ASIDE if limit.queued else _ASIDES[limit.runner_up]}"
+        claim += f", and {_aside(limit, scope)}"
     sentences = [f"{claim}."]
     if mostly_parked or limit.parked >= _SIDE_COST:
         sentences.insert(0 if mostly_parked else 1, _parked(limit.parked, unit))
     if limit.time_slices >= _ASIDE:
         sentences.append(
-            f"However, the kernels likely spend {percent(limit.time_slices)} of {unit} paused while another process "
-            "uses the GPU."
+            "However, that computing likely includes pauses while another process uses the GPU: "
+            f"{percent(limit.time_slices)} of {unit}."
         )
     if limit.tuning >= _ASIDE:
         sentences.append(

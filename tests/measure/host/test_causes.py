@@ -148,7 +148,7 @@ def with_output(writes):
 
 def test_periodic_output_is_a_checkpoint_and_leads():
     result = with_output(writes=7)
-    assert result.lead.kind == "checkpoint" and result.verdict.text.startswith("The GPU computes nothing while")
+    assert result.lead.kind == "checkpoint" and result.verdict.text.startswith("The GPU computes nothing during")
     assert result.plan[0].action == "save less often or in the background"
 
 

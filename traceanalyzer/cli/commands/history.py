@@ -45,8 +45,8 @@ def command(
 ) -> None:
     """Find lasting changes in a job's speed over many runs, such as nightly ones, and say why.
 
-    Exits with 1 if the job ends slower than it began. Exits with 3 if the runs are too few or too noisy, or if the
-    latest run cannot be compared.
+    Exits with 1 if the job has slowed down by more than the threshold since the first runs. Exits with 3 if the runs
+    are too few or too noisy, or if the latest run cannot be compared.
     """
     from traceanalyzer.api.history import history_with
     from traceanalyzer.gate.policy import Policy

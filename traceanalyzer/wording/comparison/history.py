@@ -128,7 +128,10 @@ def _summary(record: Record, runs: tuple[HistoryRun, ...], changes: tuple[Histor
     limit = f", {side} the {numbers.threshold(record.threshold)} threshold" if record.change > 0 else ""
     largest = max(changes, key=lambda one: one.change if record.exit_code == EXIT_FAILED else abs(one.change))
     several = f" Its speed changed {len(changes)} times, and this change matters most:" if len(changes) > 1 else ""
-    return f"Over {count}, the job ends {_slower(record.change)} than it began{limit}.{several} {largest.text}{latest}"
+    change = largest.text
+    if len(changes) == 1:  # do not give the same figure twice
+        change = change.replace(f"The job is {_slower(record.change)} from ", "The change shows from ", 1)
+    return f"Over {count}, the job ends {_slower(record.change)} than it began{limit}.{several} {change}{latest}"
 
 
 def _noise(record: Record) -> str:

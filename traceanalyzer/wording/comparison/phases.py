@@ -33,7 +33,7 @@ def word_phase(phase: PhaseOutcome) -> PhaseChange:
 
 def _why_unjudged(phase: PhaseOutcome) -> str:
     if phase.kind == "startup":
-        return advice("judged only if you give it a time limit (a budget)", to_sender="not judged")
+        return advice("not judged without a budget", to_sender="not judged")
     if phase.kind == "waiting":
         return "never judged"
     if not (phase.baseline_ns and phase.candidate_ns):

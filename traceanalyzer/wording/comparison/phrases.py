@@ -104,7 +104,7 @@ def _when(when: When) -> str:
     if when.kind == "from-step":
         until = f"to step {when.last:,}" if when.last else "on"
         return f"The candidate is slower from step {when.first:,} {until}."
-    how_often = f"once in every {when.every} steps" if when.every else "now and then"
+    how_often = f"in one step out of every {when.every}" if when.every else "now and then"
     return f"The candidate is slower {how_often}."
 
 

@@ -73,8 +73,8 @@ TEMPLATES = {
         "the same number of steps in both runs."
     ),
     "by-gpu-time": (
-        "But GPU time alone is {change:longer}, and there are too few steps to show how much the idle time varies. "
-        "Record ten steps or more{or_runs}{or_gpu_time}."
+        "But GPU time, which leaves out idle time, is {change:longer}, and there are too few steps to show how much "
+        "the idle time varies. Record ten steps or more{or_runs}{or_gpu_time}."
     ),
     "past-start-up": (
         "But if start-up did not change, the time after start-up is {change:longer}. To settle this, mark the steps "
@@ -136,7 +136,7 @@ TEMPLATES = {
         "they are repeated runs, {side:one_by_one}."
     ),
     "few-shared-kernels": (
-        "At most {shared:size} of kernel time is in kernels that both sides have. That is usual after a change of "
+        "The kernels that both sides have take {shared:at_most} of kernel time. That is usual after a change of "
         "precision, library or GPU; otherwise check that both ran the same job."
     ),
     "step-unchecked": (
@@ -219,6 +219,7 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "times": lambda ns: f"from {units.duration(ns[0])} to {units.duration(ns[1])}",
     "signed": numbers.signed,
     "size": numbers.size,
+    "at_most": lambda share: f"at most {numbers.size(share)}" if share else "none",
     "longer": numbers.longer,
     "factor": "{:.3g}×".format,
     "steps": lambda count: units.plural(count, "steady step"),

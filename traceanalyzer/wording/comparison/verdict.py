@@ -106,5 +106,5 @@ def method(judgement: Judgement) -> str:
         ),
         None: "With one run on each side, there is no confidence interval.",
     }[judgement.resampled]
-    copies = "Copies are not compared, since one run did not record them." * judgement.without_copies
+    copies = "Copies are not compared, since not every run recorded them." * judgement.without_copies
     return " ".join(filter(None, (_BASES.get((judgement.metric, judgement.unit)), copies, source)))

@@ -84,7 +84,11 @@ def findings(found: Sequence[Finding], scope: Scope) -> str:
     """List findings by their headings. A saving is the whole finding's, also where part of it lies elsewhere."""
     headings = (
         f"{finding.title} [{finding.rule}]"
-        + (f": saves {phrases.gain(finding.saving)} of {scope.unit} overall" if finding.saving.high_ns else "")
+        + (
+            f": fixing it everywhere saves {phrases.gain(finding.saving)} of {scope.unit}"
+            if finding.saving.high_ns
+            else ""
+        )
         for finding in found[:_MOST_FINDINGS]
     )
     return "\n".join(headings)

@@ -23,11 +23,11 @@ _PATH_NAMES = 2  # at the end of a path
 
 
 def subject(kernels: KernelFigures) -> str:
-    """Such as "the kernel relax", or "12 kernels"."""
+    """Such as "the kernel relax", or "the 12 matching kernels"."""
     count = len(kernels.codes)
     names = {kernels.scope.catalog.short_name(code) for code in kernels.codes[:_MOST_VARIANTS].tolist()}
     if len(names) > 1 or count > _MOST_VARIANTS:
-        return plural(count, "kernel")
+        return f"the {count:,} matching kernels"
     return f"the kernel {names.pop()}" if count == 1 else f"{count} variants of the kernel {names.pop()}"
 
 

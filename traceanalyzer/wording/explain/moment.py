@@ -24,7 +24,7 @@ def pause_text(pause: Pause, scrub: regions.Scrub = str) -> str:
     doing = [spent.name for spent in pause.activities[:1] if spent.time_ns > _MOSTLY * pause.span_ns]
     doing += [f"in {regions.place(place, scrub)}" for place in pause.places[:1]]
     if not pause.places and [region.kind for region in pause.regions[:1]] == ["none"]:
-        doing.append("outside every range")
+        doing.append("not inside any marked range")
     return f"{text} The thread that launches the kernels is {', '.join(doing)}." if doing else text
 
 

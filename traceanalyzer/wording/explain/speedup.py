@@ -67,11 +67,11 @@ def outcome(
         if other.phase
     )
     details = {
-        "Now": answer.part_of_step(scope, time_ns),
+        "Now": f"that work takes {answer.part_of_step(scope, time_ns)}",
         "Phases": "\n".join(others),
         "Comms": "Collectives are assumed to get no faster, because they also wait for other GPUs."
         * found.leaves_collectives,
-        "Method": savings.estimates(scope).note,
+        "Method": savings.estimates(scope, "this speedup").note,
     }
     return Outcome(text, saving, found.limit, scope.phase.title if scope.phase else None, answer.known(details))
 

@@ -55,7 +55,7 @@ def explain_step(step: StepFigures) -> Answer:
     details = {
         "Where": answer.places(step.places_of_extra_time) if is_slower else None,
         "Pause": _longest_pause(step),
-        "When": f"from {step.start_ns / 1e9:.6f} s to {(step.start_ns + step.span_ns) / 1e9:.6f} s",
+        "When": f"the step lasts from {step.start_ns / 1e9:.6f} s to {(step.start_ns + step.span_ns) / 1e9:.6f} s",
         "Then": listed([f"{phases.label(phase)}, for {duration(time_ns)}" for phase, time_ns in step.following]),
     }
     tables = [_causes(step), _changed_kernels(step), answer.region_table("Region", regions)]
