@@ -13,6 +13,7 @@ from fixtures.simulator import MS, Kernel, Loader, NextBatch, item, simulate
 from fixtures.simulator.job import Slowdown
 from tests.gate.jobs import JOB, STEP, adds_up, changed, summary, trace
 from tests.handmade import ADAM, GEMM, Driven
+from tests.programs import Torch
 from traceanalyzer import Baseline, analyze, baseline, compare
 from traceanalyzer.api.comparison import comparison_of
 from traceanalyzer.trace import Kind
@@ -135,6 +136,74 @@ def test_the_same_input_in_more_steps_passes_only_if_it_is_no_slower():
     found = compare(batches(40, 1), batches(80, 0.5, clock=1.4))
     assert (found.verdict, "a step now does 0.5× the work" in found.text) == ("inconclusive", True)
     assert compare(batches(40, 1), batches(80, 0.5)).passed
+
+
+def fixed_grids(size=1.0, time=1.0, count=40, copies=(), helpers=0, marked=True, upload=None):
+    """The main kernels' grids never change. Only `copies` and the grids of some short `helpers` follow `size`."""
+    job, dice = Driven(), random.Random(count)
+    for _ in range(count):
+        began = job.now
+        if upload:
+            job.feed(size=upload)
+        for kind in copies:
+            job.copy(kind, *job._slot(50, 0, 7), size=round(2e6 * size))
+        for name in KERNELS:
+            job.launch(name, round(3000 * time * dice.uniform(0.998, 1.002)), blocks=108, threads=256)
+        for name in ("gather", "mask", "loss")[:helpers]:
+            job.launch(name, 20, blocks=round(1000 * size), threads=256)
+        job.sync()
+        if marked:
+            job.range("step", began, job.now)
+    return job.trace()
+
+
+@pytest.mark.parametrize("marked", [True, False])
+@pytest.mark.parametrize(
+    ("job", "count", "sign"),
+    [
+        ({}, 80, "2 times as many steps"),
+        ({"copies": [Kind.HTOD]}, 40, "the copies to the GPU"),
+        ({"copies": [Kind.DTOH]}, 40, "the copies to the host"),
+        ({"copies": [Kind.DTOD]}, 40, "the copies within the GPU"),
+        ({"copies": [Kind.MEMSET]}, 50, "the memsets"),
+        ({"helpers": 3}, 40, "kernel launches"),
+    ],
+)
+def test_half_the_batch_on_fixed_grids_passes_only_if_each_sample_is_no_slower(job, count, sign, marked):
+    usual = Baseline.from_json(baseline(fixed_grids(**job, marked=marked)).to_json())
+    found = compare(usual, fixed_grids(0.5, 0.8, count, **job, marked=marked))
+    assert found.exit_code == 3 and sign in found.text
+    assert compare(usual, fixed_grids(0.5, 0.48, count, **job, marked=marked)).passed
+
+
+@pytest.mark.parametrize(
+    ("job", "change"),
+    [
+        ({}, {"time": 0.8}),  # this may be half the batch too, but nothing in the trace says so
+        ({}, {"time": 0.8, "count": 70}),
+        ({}, {"count": 80}),
+        ({"copies": [Kind.HTOD, Kind.DTOH]}, {"size": 0.5}),
+        ({"helpers": 2}, {"size": 0.5, "time": 0.8}),
+        ({"helpers": 3, "upload": 2**21}, {"size": 0.5, "time": 0.8, "count": 80}),
+    ],
+)
+def test_a_gain_with_no_sign_of_a_smaller_batch_passes(job, change):
+    assert compare(fixed_grids(**job), fixed_grids(**job, **change)).passed
+
+
+def test_the_shapes_show_a_smaller_batch(tmp_path):
+    def run(rows, length, count=12):
+        torch = Torch()
+        for _ in torch.steps(count):
+            with torch.op("aten::mm", [rows, 4096], [4096, 4096]):
+                torch.kernel(length)
+            torch.sync()
+        return torch.analyze(tmp_path)
+
+    usual = Baseline.from_json(baseline(run(4096, 1000)).to_json())
+    found = compare(usual, run(2048, 800))
+    assert found.exit_code == 3 and "the operators' shapes, a step now does 0.5× the work" in found.text
+    assert compare(usual, run(4096, 800, count=24)).verdict == "improvement"
 
 
 def test_a_single_pass_over_less_data_is_no_gain():

@@ -21,7 +21,7 @@ from traceanalyzer.gate.remarks import Remark, remark
 MIN_RUNS = 2 * LASTING
 _EXPLAINING_RUNS = 5  # on each side of a change
 # These remarks mean that a run's amount of work is unknown. More runs would not settle that, so the run is left out.
-_OTHER_READINGS = ("by-step", "by-work", "by-data", "by-size", "by-capture", "by-shared-calls")
+_OTHER_READINGS = ("by-step", "by-work", "by-data", "by-count", "by-size", "by-capture", "by-shared-calls")
 _UNKNOWN_WORK = (*_OTHER_READINGS, "less-work", "too-few-steps")
 _PARTIAL = ("stopped-early", "one-window")
 

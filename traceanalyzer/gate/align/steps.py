@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from traceanalyzer.gate.align import work
+from traceanalyzer.gate.align.batch import MANY_KERNELS, smaller_batch
 from traceanalyzer.gate.align.work import INPUT, OUTPUT, Family, Shared, agree
 from traceanalyzer.gate.baseline.digest import Digest, Phase, StepTimes
 from traceanalyzer.gate.remarks import NotComparable, Remark, remark
@@ -30,7 +31,6 @@ _ALL_KERNELS = 0.9
 _EQUAL_SPANS = 0.03
 _SAME_COUNT, _MANY_STEPS = 0.005, 10  # with fewer steps, equal counts may be chance
 _OTHER_STEPS = 0.1  # of the steps, by count or by time, show that two releases disagree on them
-_MANY_KERNELS = 3  # no optimization changes the threads of so many kernels by one factor
 # Two steps are different parts of the program if this share of one is in kernels that the other run has outside steps.
 _MAX_OUTSIDE_STEPS = 0.2
 # Such a kernel counts only if its share of the other run is at least this fraction of its share of this run.
@@ -86,16 +86,17 @@ def step_scale(reference: Member, other: Member) -> Scale:
     if same_iteration and len(by) == 2 and "steps" in by:
         # The same data in more steps is another batch size, even where the kernels' grids do not show it.
         return Scale(rival=remark("by-data", factor=factor, by=by))
+    same_precisions = _precisions(*other) <= _precisions(*reference)  # smaller numbers take fewer bytes and threads
+    smaller = smaller_batch(old, new, rows, steps_tell=evidence.steps is not None) if same_precisions else None
     if same_iteration:
         resized = [row for row in evidence.kernels if agree(row.work, factor) and agree(row.calls, 1)]
-        same_precisions = _precisions(*other) <= _precisions(*reference)  # a thread takes more of smaller numbers
-        is_resized = "kernels" in by and len(resized) >= _MANY_KERNELS and same_precisions
-        return Scale(rival=remark("by-size", factor=factor) if is_resized else None)
+        is_resized = "kernels" in by and len(resized) >= MANY_KERNELS and same_precisions
+        return Scale(rival=remark("by-size", factor=factor) if is_resized else smaller)
     if by and by != [OUTPUT]:  # sending less back is a common optimization
         if outside[0] > work.COUNT_TOLERANCE:  # then the steps alone cannot check that reading
             raise NotComparable(remark("unlike-steps"))
         return Scale(rival=remark("by-work", factor=factor, by=by))
-    return Scale(note=None if evidence.kernels else remark("step-unchecked"))
+    return Scale(note=None if evidence.kernels else remark("step-unchecked"), rival=smaller)
 
 
 @dataclass(frozen=True)

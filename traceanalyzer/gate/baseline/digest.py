@@ -151,6 +151,7 @@ class Phase(Stored, frozen=True):
     work: dict[str, Tally] = {}  # in the steady steps, by the key of the operation
     places: dict[str, Annotated[str, Meta(pattern=r"^[0-9a-f]{1,16}\Z")]] = {}  # bits, in hexadecimal
     regions: dict[str, Whole] = {}  # GPU and idle time per step, by `region_key`
+    flops: Whole = 0  # of matrix work per step, by the operators' shapes; 0 where unknown
 
     @property
     def recurs(self) -> bool:

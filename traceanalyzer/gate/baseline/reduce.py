@@ -39,10 +39,11 @@ def digest_of(diagnosis: Diagnosis, run: int | None = None) -> Digest:
     judgements = [one.judgement for one in diagnosis.phases if one.judgement] or [diagnosis.main]
     review = next((one for one in judgements if one.scope.stands_for_capture), diagnosis.main).review
     regions = {one.scope.phase: list(_regions(one.scope)) for one in judgements if one.scope.phase}
+    flops = {one.scope.phase: _flops(one.scope) for one in judgements if one.scope.phase}
     losses = [notice for notice in diagnosis.input.notices if notice.lossy]
     memory = scope.memory
     digest = replace(
-        _times(measured, measured.devices, scope.device, regions),
+        _times(measured, measured.devices, scope.device, regions, flops),
         selected=Selected(chosen.step_range and cleaned(chosen.step_range), chosen.window_ns, chosen.device, run),
         environment=_environment(capture, scope),
         variables=None if capture.variables is None else allowed_variables(capture.variables.items()),
@@ -71,7 +72,7 @@ def digest_of(diagnosis: Diagnosis, run: int | None = None) -> Digest:
 
 def gpus_of(measured: MeasuredTrace) -> tuple[Digest, ...]:
     """Reduce each GPU of a trace by itself."""
-    return tuple(_times(measured, [device], device, {}) for device in _working(measured))
+    return tuple(_times(measured, [device], device, {}, {}) for device in _working(measured))
 
 
 def _working(measured: MeasuredTrace) -> list[Device]:
@@ -85,6 +86,7 @@ def _times(
     devices: Sequence[Device],
     judged: Device | None,
     regions: Mapping[loops.Phase, Sequence[tuple[str, Region]]],
+    flops: Mapping[loops.Phase, int],
 ) -> Digest:
     """Make a digest with the totals of these devices, and the phases of the judged one."""
     totals, copies_recorded = work.total_table(measured.ops, devices), measured.trace.capture.copies_recorded
@@ -95,17 +97,19 @@ def _times(
     if not judged:
         return digest
     first, *others = judged.phases
-    phases = [_phase(judged, first, keys, regions.get(first, ()))]
+    phases = [_phase(judged, first, keys, regions.get(first, ()), flops.get(first, 0))]
     for one in others:
         if not one.is_no_fault:
-            phases.append(_phase(judged, one, keys, regions.get(one, ())))
+            phases.append(_phase(judged, one, keys, regions.get(one, ()), flops.get(one, 0)))
         elif one.total_ns:
             phases.append(Phase(one.kind, one.total_ns, one.name))
     span_ns = judged.lane.end_ns - judged.lane.start_ns
     return replace(digest, phases=tuple(phases), span_ns=span_ns, idle_ns=idle_by_bucket(judged.ledger))
 
 
-def _phase(device: Device, phase: loops.Phase, keys: work.Keys, regions: Sequence[tuple[str, Region]]) -> Phase:
+def _phase(
+    device: Device, phase: loops.Phase, keys: work.Keys, regions: Sequence[tuple[str, Region]], flops: int
+) -> Phase:
     # Each checkpoint counts as a step, so that their lengths compare like those of any other.
     steps = dataclasses.replace(phase.steps, source="pattern") if phase.kind == "checkpoint" else phase.steps
     judged, warm_up = judged_slots(steps), _warm_up_slots(phase)
@@ -126,7 +130,15 @@ def _phase(device: Device, phase: loops.Phase, keys: work.Keys, regions: Sequenc
         work=keys.summed(work.step_table(device, steps, judged)),
         places=keys.places(device, steps),
         regions=dict(sorted(region_ns.most_common(_MAX_REGIONS))),
+        flops=flops,
     )
+
+
+def _flops(scope: Scope) -> int:
+    """Return the matrix work in a step, or 0 if the trace has no shapes."""
+    flops_per_s = scope.efficiency and scope.efficiency.flops_per_s
+    flops = (flops_per_s or 0) * scope.step_ns / 1e9
+    return round(flops) if flops < 2**63 else 0
 
 
 def _warm_up_slots(phase: loops.Phase) -> Ints:

@@ -55,6 +55,11 @@ TEMPLATES = {
         "But judging by {by:measures}, a step now does {factor:factor} the work, and the time for the same work is "
         "{change:longer}. If you meant to change the work per step, {new_baseline}."
     ),
+    "by-count": (
+        "But the candidate runs {multiple} times as many steps, so it may have split the same data into smaller "
+        "batches. Then the time for the same work is {change:longer}. To settle this, record the same number of steps "
+        "in both runs, with the same batch size."
+    ),
     "by-size": (
         "But the candidate's kernels launch {factor:factor} as many threads, and the time per thread is "
         "{change:longer}. If you meant to change the amount of work, {new_baseline}."
@@ -184,6 +189,9 @@ _MEASURES = {
     "launches": "the number of launches",
     "htod": "the copies to the GPU",
     "dtoh": "the copies to the host",
+    "dtod": "the copies within the GPU",
+    "memset": "the memsets",
+    "shapes": "the operators' shapes",
     "steps": "the number of steps",
 }
 _UNJUDGED = {
