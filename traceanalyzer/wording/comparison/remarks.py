@@ -141,7 +141,7 @@ TEMPLATES = {
         "they are repeated runs, {side:one_by_one}."
     ),
     "few-shared-kernels": (
-        "The kernels that both sides have take {shared:at_most} of kernel time. That is usual after a change of "
+        "Kernels common to both sides make up {shared:at_most} of the kernel time. That is usual after a change of "
         "precision, library or GPU; otherwise check that both ran the same job."
     ),
     "step-unchecked": (
