@@ -30,10 +30,10 @@ def test_idle_time_goes_to_the_line_that_the_host_was_in(tmp_path):
     (log,) = (region for region in result.regions if region.name == "train.py(30): log")
     assert (log.kind, log.gpu_ns, log.idle_ns) == ("line", 0, 3002 * US)
     assert reported(result)["host-stall"].where[0].name == "train.py(30): log"
-    assert words.parts(result.regions, " a step", str) == (
-        "per step: Attention 400 µs, Mlp 400 µs, backward 1.40 ms, train.py(30): log 3.00 ms idle"
+    assert words.parts(result.regions, " a step", str, 110) == (
+        "per step: Attention 400 µs busy, Mlp 400 µs busy, backward 1.40 ms busy, train.py(30): log 3.00 ms idle"
     )
-    assert words.parts(result.regions, "", str, 50) == "backward 1.40 ms, train.py(30): log 3.00 ms idle"
+    assert words.parts(result.regions, "", str, 60) == "backward 1.40 ms busy, train.py(30): log 3.00 ms idle"
 
 
 def test_blocking_calls_are_placed_in_the_users_function_and_not_the_librarys(tmp_path):
@@ -118,7 +118,8 @@ def test_the_line_ends_at_a_function_that_launches_the_work_itself(tmp_path):
 def test_the_line_shows_idle_time_outside_all_ranges_and_never_a_steps_range_alone():
     hand = Hand().range("forward", 0, 9).range("backward", 10, 19).kernel(GEMM, 20, 120, (1, 5))
     hand.kernel(GEMM, 120, 320, (11, 15)).kernel(RELU, 2000, 2001, (1995, 2000))
-    assert words.parts(hand.scope().regions, "", str) == "forward 100 µs, backward 200 µs, elsewhere 1.68 ms idle"
+    line = words.parts(hand.scope().regions, "", str)
+    assert line == "forward 100 µs busy, backward 200 µs busy, elsewhere 1.68 ms idle"
     assert words.parts(Hand().range("step", 0, 9).kernel(GEMM, 20, 120, (1, 5)).scope().regions, "", str) is None
 
 
