@@ -10,8 +10,7 @@ import numpy as np
 
 from traceanalyzer.readers import cupti
 from traceanalyzer.readers.columns import Chunk, Collector
-from traceanalyzer.readers.sqlite import NULL, Database, Raw, Text, capacity, scan
-from traceanalyzer.threads import meanwhile
+from traceanalyzer.readers.sqlite import NULL, Database, Raw, Text, capacity, scan, scan_all
 from traceanalyzer.trace.tables import PROFILER_PAUSE, UNKNOWN, Calls, Ints, Kind, Ops, Ranges
 
 KERNEL = "CUPTI_ACTIVITY_KIND_KERNEL"
@@ -63,10 +62,11 @@ def scan_ops(db: Database, into: Collector[Ops] | None = None) -> Callable[[], O
         GRAPH: ({}, partial(cupti.plain_columns, kind=Kind.GRAPH)),
     }
     ops = into or Collector(Ops, capacity(db, *parts))
-    for table, (columns, convert) in parts.items():
+    for table in parts:
         db.require(table, "start", "end")
-        for chunk in scan(db, table, columns | _GPU, partial(_op_chunk, convert)):
-            ops.add(chunk)
+    scans = [(table, columns | _GPU, partial(_op_chunk, convert)) for table, (columns, convert) in parts.items()]
+    for chunk in scan_all(db, scans):
+        ops.add(chunk)
     return partial(ops.finish, lambda ids: cupti.op_names(ids, _strings(db, ids)))
 
 
@@ -76,12 +76,6 @@ def _op_chunk(convert: cupti.Convert, raw: Raw) -> Chunk:
 
 def host_columns(raw: Raw) -> dict[str, Ints]:
     return cupti.times(raw) | {"process": process_of(raw["id"]), "thread": thread_of(raw["id"])}
-
-
-def read_calls(db: Database) -> Calls:
-    finish = scan_calls(db)
-    with meanwhile(partial(_stream_syncs, db), capacity(db, RUNTIME)) as syncs:
-        return cupti.with_sync_streams(finish(), *syncs())
 
 
 def scan_calls(db: Database, into: Collector[Calls] | None = None) -> Callable[[], Calls]:
@@ -117,7 +111,8 @@ def _overhead_chunk(db: Database, raw: Raw) -> Chunk:
     return cupti.only(host_columns(raw) | {"name": name}, (name != UNKNOWN) & (raw["end"] > raw["start"]))
 
 
-def _stream_syncs(db: Database) -> tuple[Ints, Ints]:
+def with_sync_streams(db: Database, calls: Calls) -> Calls:
+    """Give each call that waits for a stream the id of that stream."""
     columns = {
         # A new exporter that reads an old recording writes 0 to syncType and the real type to the other column.
         "type": "coalesce(nullif({deprecatedSyncType}, 0), {syncType})",
@@ -131,7 +126,7 @@ def _stream_syncs(db: Database) -> tuple[Ints, Ints]:
         return np.stack([cupti.call_key(process_of(raw["id"]), raw["correlation"]), cupti.stream(raw["stream"])])
 
     keys, streams = np.hstack([np.empty((2, 0), np.int64), *scan(db, SYNC, columns, convert)])
-    return keys, streams
+    return cupti.with_sync_streams(calls, keys, streams)
 
 
 def scan_ranges(db: Database, into: Collector[Ranges] | None = None) -> Callable[[], Ranges]:

@@ -40,10 +40,10 @@ class LongExport(LongFile):
     def read(self, spans: Mapping[Owner, Intervals]) -> Trace:
         wanted = reduce(or_, (self._host_time(owner, own) for owner, own in spans.items()))
         with self._db.during(wanted):
-            ops, calls, ranges = timeline.read_events(self._db)
+            ops, host = timeline.read_events(self._db)
             ops, models, numbering = gpus.identify(self._db, ops, self._used)
             ops = ops.take(_start_in(ops, spans))
-            trace = timeline.complete(self._db, ops, calls, ranges, models, numbering, self._work_of(calls))
+            trace = timeline.complete(self._db, ops, host, models, numbering, self._work_of(host.calls))
         # The outline has counted the operations with impossible times in the whole file.
         notices = [notice for notice in trace.notices if notice.code != self._impossible.code]
         notices += [self._impossible] if self._impossible.count else []

@@ -1,5 +1,9 @@
 """Puts the tables of an export together as a trace."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 from traceanalyzer.readers.nsys import (
     capture,
     collectives,
@@ -21,47 +25,61 @@ from traceanalyzer.trace.host_tables import ThreadStates
 from traceanalyzer.trace.tables import Table
 
 
+@dataclass(frozen=True)
+class HostTables:
+    """What the export holds of the CPU's side."""
+
+    calls: Calls
+    ranges: Ranges
+    further: dict[str, Table]  # by their names on `Trace`
+
+
 def read_whole(db: Database) -> Trace:
-    ops, calls, ranges = read_events(db)
+    ops, host = read_events(db)
     ops, models, numbering = gpus.identify(db, ops, gpus.used_pairs(ops))
-    return complete(db, ops, calls, ranges, models, numbering)
+    return complete(db, ops, host, models, numbering)
+
+
+def read_events(db: Database) -> tuple[Ops, HostTables]:
+    """Read the GPU's operations last. The host's tables take longer to put together, and that is done meanwhile."""
+    with meanwhile(events.scan_ranges(db), capacity(db, events.NVTX)) as ranges:
+        finish_host = partial(_host_tables, db, events.scan_calls(db), ranges)
+        with meanwhile(finish_host, capacity(db, events.RUNTIME)) as host:
+            return events.scan_ops(db)(), host()
+
+
+def _host_tables(db: Database, finish_calls: Callable[[], Calls], finish_ranges: Callable[[], Ranges]) -> HostTables:
+    ranges, gil_waits = thread_states.without_gil(finish_ranges())
+    calls = events.with_sync_streams(db, finish_calls())
+    further: dict[str, Table] = {
+        "operators": read_operators(db, ranges),
+        "os_calls": os_calls.read(db, calls),
+        "thread_states": ThreadStates.concat([thread_states.read(db), gil_waits]),
+        "collectives": collectives.read(db, ranges),
+        "stacks": stacks.read(db, calls),
+        "library_calls": libraries.read_calls(db),
+    }
+    return HostTables(calls, ranges, further)
 
 
 def complete(
     db: Database,
     ops: Ops,
-    calls: Calls,
-    ranges: Ranges,
+    host: HostTables,
     models: dict[int, Gpu],
     numbering: gpus.Numbering,
     elsewhere: Ops | None = None,
 ) -> Trace:
-    """Make the trace, and read its further tables meanwhile. `elsewhere` is as for `build.timeline`."""
+    """Make the trace, and read the GPU's further tables meanwhile. `elsewhere` is as for `build.timeline`."""
     facts, notices = capture.read(db, ops, models), diagnostics.read(db, len(ops))
-    ranges, gil_waits = thread_states.without_gil(ranges)
 
-    def further() -> dict[str, Table]:
+    def of_gpus() -> dict[str, Table]:
         return {
-            "operators": read_operators(db, ranges),
             "gpu_metrics": gpu_metrics.read(db, numbering.of_gpu),
             "memory": memory.read(db, numbering.of_pair),
-            "os_calls": os_calls.read(db, calls),
-            "thread_states": ThreadStates.concat([thread_states.read(db), gil_waits]),
-            "collectives": collectives.read(db, ranges),
-            "stacks": stacks.read(db, calls),
-            "library_calls": libraries.read_calls(db),
             "drawing": libraries.read_drawing(db),
         }
 
-    with meanwhile(further, len(calls)) as further_tables:
-        return build.with_events(build.timeline(facts, ops, calls, ranges, notices, elsewhere), further_tables())
-
-
-def read_events(db: Database) -> tuple[Ops, Calls, Ranges]:
-    """Each table is sorted while the next is scanned."""
-    with (
-        meanwhile(events.scan_ranges(db), capacity(db, events.NVTX)) as ranges,
-        meanwhile(events.scan_ops(db), capacity(db, events.KERNEL)) as ops,
-    ):
-        calls = events.read_calls(db)
-        return ops(), calls, ranges()
+    with meanwhile(of_gpus, len(ops)) as further:
+        trace = build.timeline(facts, ops, host.calls, host.ranges, notices, elsewhere)
+        return build.with_events(trace, host.further | further())

@@ -3,10 +3,12 @@
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
+from operator import call
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,16 +52,34 @@ class Text:
             return [self.codes.setdefault(db.checked_name(value), len(self.codes)) for value in values]
 
 
+Columns = Mapping[str, str | Text]
+Read = Callable[[], R]  # gives one converted chunk
+
+
 def capacity(db: Database, *tables: str) -> int:
     """At least the number of rows in these tables."""
     return sum(rows for table in tables for _, _, rows in _wanted_ranges(db, table))
 
 
-def scan(db: Database, table: str, columns: Mapping[str, str | Text], convert: Callable[[Raw], R]) -> Iterator[R]:
+def scan(db: Database, table: str, columns: Columns, convert: Callable[[Raw], R]) -> Iterator[R]:
     """`convert` of each chunk, in the table's order. `columns` are templates for `Database.expand` that give integers.
 
-    The query has no filter: LIMIT then bounds the work even in a damaged file whose pages form a loop. If a column is
-    called "start", the rows are events, and those outside `Database.during` are dropped once they are read.
+    If a column is called "start", the rows are events, and those outside `Database.during` are dropped.
+    """
+    return scan_all(db, [(table, columns, convert)])
+
+
+def scan_all(db: Database, scans: Iterable[tuple[str, Columns, Callable[[Raw], R]]]) -> Iterator[R]:
+    """Scan several tables in turn. Their chunks share the threads, so no core idles where one table ends."""
+    plans = [_plan(db, *one) for one in scans]
+    reads = [read for _, own in plans for read in own]
+    return map(call, reads) if all(is_small for is_small, _ in plans) else _in_threads(reads)
+
+
+def _plan(db: Database, table: str, columns: Columns, convert: Callable[[Raw], R]) -> tuple[bool, list[Read[R]]]:
+    """Return whether a table is small, and a function that reads each chunk.
+
+    The query has no filter: LIMIT then bounds the work even in a damaged file whose pages form a loop.
     """
     are_events = "start" in columns
     ranges = _wanted_ranges(db, table) if are_events else _ranges(db, table)
@@ -78,7 +98,7 @@ def scan(db: Database, table: str, columns: Mapping[str, str | Text], convert: C
             raise db.damaged(f"{table} holds something else where a number belongs") from None
         return convert(_wanted_rows(db, (table, first), raw) if are_events else raw)
 
-    return map(read, ranges) if small else _in_threads(read, ranges)
+    return small, [partial(read, chunk) for chunk in ranges]
 
 
 def _wanted_ranges(db: Database, table: str) -> list[Rowids]:
@@ -101,12 +121,12 @@ def _wanted_rows(db: Database, chunk: tuple[str, int], raw: Raw) -> Raw:
     return {key: column[rows] for key, column in raw.items()}
 
 
-def _in_threads(read: Callable[[Rowids], R], chunks: list[Rowids]) -> Iterator[R]:
+def _in_threads(reads: list[Read[R]]) -> Iterator[R]:
     threads = cores()
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[R]] = deque()  # short, so that an error or Ctrl-C has little to wait for
-        for chunk in chunks:
-            pending.append(pool.submit(read, chunk))
+        for read in reads:
+            pending.append(pool.submit(read))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
@@ -144,7 +164,7 @@ def _whole(values: Ints) -> Ints:
     return np.where(np.abs(values) < 2.0**63, values, float(NULL)).astype(np.int64)
 
 
-def _read_with_sqlite3(db: Database, sql: str, columns: Mapping[str, str | Text]) -> Raw:
+def _read_with_sqlite3(db: Database, sql: str, columns: Columns) -> Raw:
     rows = db.query(sql)
     raw = {}
     for index, (key, column) in enumerate(columns.items()):
@@ -162,7 +182,7 @@ def _read_with_sqlite3(db: Database, sql: str, columns: Mapping[str, str | Text]
     return raw
 
 
-def _read_with_adbc(db: Database, sql: str, columns: Mapping[str, str | Text]) -> Raw:
+def _read_with_adbc(db: Database, sql: str, columns: Columns) -> Raw:
     import adbc_driver_manager as adbc
     import adbc_driver_sqlite
     import pyarrow as pa
