@@ -9,11 +9,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING
 
 from traceanalyzer import readers
+from traceanalyzer.api.preloading import preload
 from traceanalyzer.api.sampler import Sampler
 from traceanalyzer.config import Config
 from traceanalyzer.errors import InputError
@@ -93,14 +93,9 @@ def analyze_with(source: Trace | Sequence[Trace] | Files, settings: Settings, sa
             from traceanalyzer.api.jobs import analyze_job
 
             return analyze_job([*traces, *inputs.units], settings, spoiled)
-        options = replace(settings.read, while_waiting=_import_ahead, sampler=sampler)
+        options = replace(settings.read, while_waiting=preload, sampler=sampler)
         trace = traces[0] if traces else readers.read_unit(inputs.units[0], options)
     return _analyze_trace(trace, settings, sampler)
-
-
-def _import_ahead() -> None:
-    for module in ("api.result", "rulekit", "render.html", "render.terminal"):
-        import_module(f"traceanalyzer.{module}")
 
 
 def _analyze_trace(trace: Trace, settings: Settings, sampler: Sampler | None) -> Result:

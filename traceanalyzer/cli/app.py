@@ -121,7 +121,7 @@ def main() -> NoReturn:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we multiply no matrices, and its threads are slow to start
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own allocator would keep a second heap
     reuse_freed_memory()
-    gc.set_threshold(50_000)  # tables of many small rows would set the collector off again and again
+    gc.set_threshold(500_000)  # imports and tables of many small rows would set the collector off again and again
     _end_in_good_order_on_signals()
     output = guard_standard_streams()
     code = run(sys.argv[1:])

@@ -40,7 +40,7 @@ class Rule:
 
 def load_rules(config: Config) -> list[Rule]:
     """Load our rules and the user's, and apply the configuration to them."""
-    rules = {rule.id: rule for rule in _built_in()}
+    rules = {rule.id: rule for rule in built_in_rules()}
     for folder in dict.fromkeys(folder.resolve() for folder in config.rule_dirs):
         if not folder.is_dir():
             raise InputError(str(folder), "no such folder of rules", "Check --rules and rule_dirs.")
@@ -58,7 +58,7 @@ def load_rules(config: Config) -> list[Rule]:
 
 
 @cache
-def _built_in() -> tuple[Rule, ...]:
+def built_in_rules() -> tuple[Rule, ...]:
     package = Path(__file__).parent.parent
     folder = package / "rules" if (package / "rules").is_dir() else package.parent / "rules"
     rules = tuple(replace(_describe(_import(path), path), is_ours=True) for path in rule_files(folder))

@@ -15,7 +15,6 @@ from traceanalyzer.measure.loops.lost import lost_notice
 from traceanalyzer.measure.loops.markers import Markers
 from traceanalyzer.measure.program.operators import OperatorCalls
 from traceanalyzer.measure.program.regions import RegionMap, region_map_of
-from traceanalyzer.measure.replay import schedule
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.measure.timeline.catalog import Catalog
 from traceanalyzer.measure.timeline.lane import Lane
@@ -99,7 +98,7 @@ class MeasuredTrace:
             lambda: (self.region_map(device), self.operators(device)),
             lambda: (self.tables, device.lane.busy, device.lane.later_nodes),
         ]
-        each(call, [*parts, lambda: schedule.load_solver(device.lane)], len(device.lane.ops))
+        each(call, parts, len(device.lane.ops))
 
     def rows_of(self, device: Device) -> Mask:
         """Return the rows of the trace's operations that are in a device's lane."""

@@ -47,6 +47,13 @@ def found_in(names: Iterable[str], pattern: re.Pattern[str]) -> NDArray[np.bool_
     return np.fromiter(map(bool, map(pattern.search, names)), bool)
 
 
+def compile_all() -> None:
+    """Compile the patterns for a trace's names now, and not each when it is first used."""
+    for file_name in ("range_marks.toml", "kernel_marks.toml", "function_marks.toml"):
+        for role in load(file_name):
+            _compiled(file_name, role)
+
+
 @cache
 def _compiled(file_name: str, role: str) -> re.Pattern[str]:
     pattern = load(file_name)[role]

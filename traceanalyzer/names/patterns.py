@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
+_DATA = Path(__file__).parent / "data"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LONGEST_TERM_WORDS = 5
 _NOT_IN_TERMS = str.maketrans("", "", "0123456789_")
@@ -13,9 +15,12 @@ _NOT_IN_TERMS = str.maketrans("", "", "0123456789_")
 @cache
 def load(file_name: str) -> dict[str, Any]:
     import tomllib
-    from pathlib import Path
 
-    return tomllib.loads((Path(__file__).parent / "data" / file_name).read_text(encoding="utf-8"))
+    return tomllib.loads((_DATA / file_name).read_text(encoding="utf-8"))
+
+
+def file_names() -> list[str]:
+    return [path.name for path in _DATA.glob("*.toml")]
 
 
 def terms(listing: str) -> frozenset[str]:

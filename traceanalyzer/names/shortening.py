@@ -63,9 +63,10 @@ def _own_name(function: str) -> str:
 
 def _functor(arguments: str, passed_over: list[str]) -> str | None:
     """The first name among a generic kernel's template arguments that says what it computes."""
+    prefixes = tuple(pattern[:-1] for pattern in passed_over if pattern.endswith("*"))
     for found in re.finditer(_IDENTIFIER, arguments):
         word = found[1]
-        if len(word) <= 128 and not any(word == p or (p[-1] == "*" and word.startswith(p[:-1])) for p in passed_over):
+        if len(word) <= 128 and word not in passed_over and not word.startswith(prefixes):
             if arguments.startswith(("…", "..."), found.end()):
                 return None
             word = re.sub(_FUNCTOR_AFFIX, "", word)

@@ -8,7 +8,6 @@ Dijkstra's algorithm replays the job without a Python loop.
 
 from functools import cached_property
 from hashlib import blake2b
-from importlib import import_module
 
 import numpy as np
 
@@ -67,12 +66,6 @@ def typical_run(duration: Ints, judged: Mask, usable: Mask, length: int) -> tupl
     error = np.where(_moving_sum(usable, length) == length, off_the_mean + not_steady, np.inf)
     best = int(np.argmin(np.round(error, _ERROR_DECIMALS)))
     return slice(best, best + length), float(error[best])
-
-
-def load_solver(lane: Lane) -> None:
-    """Import SciPy if the lane is sure to be replayed. That is slow, so it is done beside other long work."""
-    if len(lane.calls) and not (lane.skewed or len(lane.lost_launches)):
-        import_module("scipy.sparse.csgraph")
 
 
 def _moving_sum(values: Ints, length: int) -> Ints:

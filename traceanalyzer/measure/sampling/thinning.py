@@ -7,7 +7,6 @@ import numpy as np
 
 from traceanalyzer.measure.ledger.device import Device
 from traceanalyzer.measure.measured import MeasuredTrace
-from traceanalyzer.measure.replay.schedule import load_solver
 from traceanalyzer.measure.sampling.choice import around, choose
 from traceanalyzer.measure.sampling.cycles import WARM_UP, Cycles, describe
 from traceanalyzer.measure.sampling.matching import stand_ins
@@ -24,8 +23,7 @@ from traceanalyzer.trace.tables import Ints, Table
 def thinned(measured: MeasuredTrace, asked: Question) -> list[Device]:
     """Return the devices with a sample of their steps, or as they are where that would save too little."""
     devices = measured.devices
-    beside = (lambda: measured.tables, lambda: load_solver(devices[0].lane))
-    each(call, [*(device.find_phases for device in devices), *beside], len(measured.ops))
+    each(call, [*(device.find_phases for device in devices), lambda: measured.tables], len(measured.ops))
     cycles = {device.lane.owner: _cycles(device) for device in devices if device.steps.source}
     if not any(len(it.wanted) for it in cycles.values()):
         return devices
@@ -73,7 +71,8 @@ def _sample_of(device: Device, cycles: Cycles | None) -> Device:
 
 def _part(lane: Lane, spans: Intervals) -> Lane:
     """Keep the operations that start in these spans, and what the host did from their launch until they ran."""
-    ops = lane.ops.take(spans.contains(lane.ops.start))
+    first, stop = lane.ops.start.searchsorted([spans.start, spans.end])
+    ops = lane.ops.take(np.concatenate([np.arange(*rows) for rows in zip(first, stop, strict=True)]))
     launched = ops.launch != UNKNOWN
     span, issued = (
         spans.start.searchsorted(ops.start[launched], side="right") - 1,
