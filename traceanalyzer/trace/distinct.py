@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _DENSE = 2  # up to this many entries for each value, a table is quicker than a search
+_LONG_RUNS = 0.25  # of the values begin a run of equal ones; with fewer, it pays to sort only those
 _QUICKLY_SEARCHED = 256  # distinct values; among more, a binary search is slower than a sort
 _SCATTER = np.uint64(0x9E37_79B9_7F4A_7C15)  # any large odd number would do
 
@@ -16,10 +17,17 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
 
     From numpy 2.3 on, a plain `np.unique` hashes. For a million different values that is 100 times slower than sorting.
     """
+    is_new = _differs_from_last(values)
+    if np.count_nonzero(is_new) < _LONG_RUNS * len(values):  # as in a column of streams or threads
+        values = values[is_new]
     ordered = np.sort(values)
-    is_new = np.ones(len(ordered), bool)
-    is_new[1:] = ordered[1:] != ordered[:-1]
-    return ordered[is_new]
+    return ordered[_differs_from_last(ordered)]
+
+
+def _differs_from_last(values: NDArray[Any]) -> NDArray[np.bool_]:
+    differs = np.ones(len(values), bool)
+    differs[1:] = values[1:] != values[:-1]
+    return differs
 
 
 def with_places(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

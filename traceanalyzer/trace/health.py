@@ -9,7 +9,7 @@ import numpy as np
 from traceanalyzer import units
 from traceanalyzer.audience import record_command
 from traceanalyzer.threads import blocks, each, meanwhile
-from traceanalyzer.trace.intervals import Intervals, is_sorted
+from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.model import Faults, Notice
 from traceanalyzer.trace.ordering import runs
 from traceanalyzer.trace.roles import Role
@@ -106,11 +106,9 @@ def _clock_error(ops: Ops, calls: Calls, rows: slice, role: Ints, tolerance_ns: 
 def _still_running_ns(ops: Ops, calls: Calls, own: Ints, syncs: Ints) -> Ints:
     """For each sync, how long after its return the last of the operations `own` that was launched before it ends."""
     issued = calls.start[ops.launch[own]]
-    if not is_sorted(issued):
-        order = np.argsort(issued, kind="stable")
-        own, issued = own[order], issued[order]
-    before = np.searchsorted(issued, calls.start[syncs]) - 1
-    return np.asarray(ops.end[own[before[before >= 0]]] - calls.end[syncs[before >= 0]])
+    order = np.argsort(issued, kind="stable")
+    before = np.searchsorted(issued, calls.start[syncs], sorter=order) - 1
+    return np.asarray(ops.end[own[order[before[before >= 0]]]] - calls.end[syncs[before >= 0]])
 
 
 def _lost_copies(calls: Calls, role: Ints, answered: Mask) -> Ints:

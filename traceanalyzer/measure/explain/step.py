@@ -63,7 +63,7 @@ class Slots:
         self._scope, self.slots, self._ledger = scope, slots, scope.stretch.device.ledger
         first_rows = self._ledger.first_rows
         self._rows = np.concatenate([np.arange(first_rows[slot], first_rows[slot + 1]) for slot in slots.tolist()])
-        self.breakdown = {bucket: float(ns[slots].mean()) for bucket, ns in self._ledger.by_slot.items()}
+        self.breakdown = {bucket: float(ns[slots].sum()) / len(slots) for bucket, ns in self._ledger.by_slot.items()}
         self.tokens = None if scope.steps.tokens is None else series.level(scope.steps.tokens[slots])
 
     @cached_property

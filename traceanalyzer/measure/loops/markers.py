@@ -52,12 +52,13 @@ class Markers:
     @cached_property
     def _issued(self) -> tuple[Ints, Ints]:
         """The main stream's operations in order of issue, followed by the lane's end, and when each was issued."""
-        rows = np.flatnonzero(self.lane.on_main_stream & self.lane.launched)
-        times = self.lane.calls.start[self.lane.ops.launch[rows]]
+        counted = self.lane.on_main_stream & self.lane.launched
+        rows = np.flatnonzero(np.append(counted, True))
+        times = self.lane.calls.start[self.lane.ops.launch[counted]]
         if not is_sorted(times):
-            order = np.argsort(times, kind="stable")
-            rows, times = rows[order], times[order]
-        return np.append(rows, len(self.lane.ops)), times
+            rows[:-1] = rows[np.argsort(times, kind="stable")]
+            times.sort(kind="stable")
+        return rows, times
 
     def longest(self, named: bool) -> Iterator[str]:
         """Return the families with the most time, of those that are (or are not) named like a step."""

@@ -164,8 +164,9 @@ def _sums(streams: Iterable[StreamOutline], identity: Ints, start: Ints) -> Floa
         for block in blocks(len(stream.start)):
             times = stream.start[block]
             own = slice(start.searchsorted(times[0], side="right") - 1, start.searchsorted(times[-1], side="right"))
-            counts = np.diff(times.searchsorted(start[own]), append=len(times))
-            cycle = np.repeat(np.arange(len(counts)), counts)
-            for total, values in zip(sums, (None, stream.duration[block], number_of[stream.name[block]]), strict=True):
-                total[own] += np.bincount(cycle, values)
+            first = times.searchsorted(start[own])
+            counts = np.diff(first, append=len(times))
+            sums[0, own] += counts
+            for total, values in zip(sums[1:], (stream.duration[block], number_of[stream.name[block]]), strict=True):
+                total[own] += np.add.reduceat(values, first, dtype=np.float64) * (counts > 0)
     return sums
