@@ -138,6 +138,27 @@ def test_the_same_input_in_more_steps_passes_only_if_it_is_no_slower():
     assert compare(batches(40, 1), batches(80, 0.5)).passed
 
 
+@pytest.mark.parametrize("clock", [0.98, 1, 1.02])
+def test_twice_the_batch_in_equally_long_captures_is_no_regression(clock):
+    """A timer would also cut the captures so, but then the larger input would have to match the time by chance."""
+    for found in (
+        compare(batches(40, 1), batches(20, 2, clock)),
+        compare(frames(40, marked=True), frames(20, marked=True, size=2, clock=clock, seed=2)),
+        compare(
+            *(
+                fixed_grids(size, size * own, 40 // size, [Kind.DTOH], marked=False)
+                for size, own in ((1, 1), (2, clock))
+            )
+        ),
+    ):
+        assert (found.verdict, "make a new baseline" in found.text) == ("inconclusive", True)
+
+
+def test_slower_steps_in_captures_that_a_timer_cuts_are_a_regression():
+    assert compare(batches(40, 1), batches(20, 1, clock=2)).verdict == "regression"
+    assert compare(batches(60, 1), batches(20, 2, clock=1.5)).verdict == "regression"  # more than the input explains
+
+
 def fixed_grids(size=1.0, time=1.0, count=40, copies=(), helpers=0, marked=True, upload=None):
     """The main kernels' grids never change. Only `copies` and the grids of some short `helpers` follow `size`."""
     job, dice = Driven(), random.Random(count)

@@ -77,8 +77,11 @@ def step_scale(reference: Member, other: Member) -> Scale:
     evidence = _Evidence.of(reference, other, rows)
     factor = max(evidence.proposals, key=lambda proposed: len(evidence.measures(proposed)), default=1.0)
     by = evidence.measures(factor) if factor != 1 else []
+    # Equally long captures may have been cut by a timer, or may hold the same data in fewer and larger steps.
+    may_be_larger = factor > 1 and by and evidence.steps is None and _fits(old.iterations / new.iterations, factor)
+    larger = remark("by-data", factor=factor, by=[*by, "steps"]) if may_be_larger else None
     if same_range and "launches" in by and factor > 1 and "steps" not in by:
-        return Scale()  # the marked step does everything more often, which is a cost
+        return Scale(rival=larger)  # the marked step does everything more often, which is a cost
     if len(by) >= 3 or (len(by) == 2 and "kernels" in by):
         # The same iteration at another size may be a new batch size, or padding that nobody wanted.
         rival = remark("by-step", factor=1.0) if same_iteration and "steps" not in by else None
@@ -91,12 +94,12 @@ def step_scale(reference: Member, other: Member) -> Scale:
     if same_iteration:
         resized = [row for row in evidence.kernels if agree(row.work, factor) and agree(row.calls, 1)]
         is_resized = "kernels" in by and len(resized) >= MANY_KERNELS and same_precisions
-        return Scale(rival=remark("by-size", factor=factor) if is_resized else smaller)
+        return Scale(rival=remark("by-size", factor=factor) if is_resized else smaller or larger)
     if by and by != [OUTPUT]:  # sending less back is a common optimization
         if outside[0] > work.COUNT_TOLERANCE:  # then the steps alone cannot check that reading
             raise NotComparable(remark("unlike-steps"))
         return Scale(rival=remark("by-work", factor=factor, by=by))
-    return Scale(note=None if evidence.kernels else remark("step-unchecked"), rival=smaller)
+    return Scale(note=None if evidence.kernels else remark("step-unchecked"), rival=smaller or larger)
 
 
 @dataclass(frozen=True)
@@ -143,9 +146,14 @@ class _Evidence:
             "kernels": following > max(unchanged, _SOME_KERNELS),
             "launches": is_other_level and len(launches) > _ALL_KERNELS * len(self.kernels),
             **{name: agree(ratio, factor) for name, ratio in sorted(self.copied.items(), reverse=True)},
-            "steps": self.steps is not None and abs(self.steps / factor - 1) <= 2 * work.COUNT_TOLERANCE,
+            "steps": self.steps is not None and _fits(self.steps, factor),
         }
         return [name for name, agrees in agreeing.items() if agrees]
+
+
+def _fits(step_ratio: float, factor: float) -> bool:
+    """Return whether the ratio of two captures' step counts is what steps of this relative size would give."""
+    return abs(step_ratio / factor - 1) <= 2 * work.COUNT_TOLERANCE
 
 
 def _precisions(run: Digest, phase: Phase) -> set[str | None]:
