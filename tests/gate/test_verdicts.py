@@ -259,7 +259,7 @@ def test_different_programs_need_force():
     assert "different programs" in found.text
     forced = compare(trace(), trace(other), force=True)
     assert forced.verdict == "improvement"
-    assert warned(forced, "different programs")
+    assert warned(forced, "different programs") and not warned(forced, "Kernels common to both")
     assert compare([trace(), trace(other)], trace(seed=2)).verdict == "inconclusive"
 
 

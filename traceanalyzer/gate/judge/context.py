@@ -5,7 +5,7 @@ The thresholds are judgements.
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from traceanalyzer.gate.align.runs import same_recordings, shared_time
+from traceanalyzer.gate.align.runs import same_program, same_recordings, shared_time
 from traceanalyzer.gate.baseline.digest import LEVELS, Digest, Noted
 from traceanalyzer.gate.outcome import Difference, FindingChange, Judgement, PhaseOutcome
 from traceanalyzer.gate.remarks import Remark, remark
@@ -101,7 +101,8 @@ def capture_warnings(baseline: Sequence[Digest], candidate: Sequence[Digest]) ->
     if (old.made_as and new.gpus) or (old.made_as == 1 and any(it.recurs for it in new.phases[1:])):
         yield remark("old-baseline", version=old.made_as)
     shared = max(shared_time(old, new), shared_time(new, old))
-    if shared < _MIN_SHARED_TIME and not (old.graph_share or new.graph_share):
+    # Runs that look like different programs have a warning of their own.
+    if shared < _MIN_SHARED_TIME and not (old.graph_share or new.graph_share) and same_program(old, new):
         yield remark("few-shared-kernels", shared=shared)
 
 
