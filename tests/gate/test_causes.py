@@ -1,3 +1,4 @@
+import io
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -5,10 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.console import Console
 
 from fixtures.simulator import MB, MS, Copy, Kernel, Loader, NextBatch, item, scenarios, simulate
 from tests.gate.jobs import CONV, GEMM, NORM, SOFTMAX, STEP, adds_up, changed, summary, trace, versus
 from traceanalyzer import compare, gate
+from traceanalyzer.render.comparison.terminal import print_comparison
 from traceanalyzer.trace import Kind
 from traceanalyzer.wording.comparison.remarks import TEMPLATES
 
@@ -172,3 +175,16 @@ def test_every_remark_of_the_gate_has_a_sentence_and_the_reverse():
     source = "".join(path.read_text(encoding="utf-8") for path in Path(gate.__file__).parent.rglob("*.py"))
     assert set(re.findall(r'remark\(\s*"([a-z-]+)"', source)) <= TEMPLATES.keys()
     assert [topic for topic in TEMPLATES if f'"{topic}"' not in source] == []
+
+
+def test_the_terminal_says_what_the_percentages_are_of_and_sums_up_several_categories():
+    def printed(step):
+        print_comparison(versus(step), console := Console(file=io.StringIO(), width=100))
+        return console.file.getvalue()
+
+    text = printed((*STEP, Kernel(GEMM, 2 * MS)))
+    before = re.search(r"Step time: ([\d.]+ ms) →", text)[1]
+    assert f"Causes of the change per step. Each percentage is a share of the baseline's {before}." in text
+    assert "Totals by category" not in text
+    text = printed((*STEP, Kernel(GEMM, 2 * MS), Kernel(NORM, 1 * MS)))
+    assert re.search(r"Totals by category: matrix multiply \+[\d.]+ ms, normalisation \+", text)

@@ -166,3 +166,20 @@ def test_the_page(folder, visit, width):  # noqa: F811
     assert len(heights) == 8 and max(heights[4:]) + 100 < min(heights[:4])
     assert HOSTILE in page.inner_text("h1") and page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def printed(found):
+    print_history(found, console := Console(file=io.StringIO(), width=200))
+    return console.file.getvalue()
+
+
+def test_causes_that_cover_a_part_of_the_change_say_what_the_rest_is():
+    def night(train_ms, eval_ms):
+        return Baseline((digest({"train": np.full(40, train_ms * MS), "eval": np.full(40, eval_ms * MS)}),))
+
+    found = history([night(10 + tiny, 5) for tiny in (0, 0.001)] + [night(11 + tiny, 5) for tiny in (0, 0.001)])
+    for text in (printed(found), found.to_markdown(), found.to_html()):
+        assert "add up to +10.0%. They cover only these steps" in text and "+6.7% also includes" in text
+    assert "Each percentage is a share of the earlier 10.00 ms." in printed(found)
+    assert "only a few runs on each side" in printed(nights(1.015 ** np.arange(6), noise=0.001))
+    assert "add up to" not in printed(nights([1] * 4 + [1.1] * 4, noise=0.001))

@@ -83,7 +83,9 @@ def print_history(found: WordedHistory, console: Console) -> None:
     if len(largest) > 1:
         section(console, "Changes", ([change.text] for change in found.changes if change in largest))
     for change in largest[:1]:
-        print_causes(change.comparison, console, _CAUSES_SHOWN)
+        print_causes(change.comparison, console, _CAUSES_SHOWN, whose="the earlier")
+        if change.causes_note:
+            console.print(Text(printable(change.causes_note)))
         rows = change.comparison.environment
         section(console, "Environment", ((it.name, *map(phrases.setting, (it.baseline, it.candidate))) for it in rows))
 
@@ -93,6 +95,7 @@ def history_markdown(found: WordedHistory) -> str:
     blocks += [f"> **Warning:** {escape(text)}" for text in found.warnings]
     for change in _largest(found):
         blocks += [escape(change.text) * (len(found.changes) > 1), causes_markdown(change.comparison)]
+        blocks.append(escape(change.causes_note))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -68,7 +68,7 @@ def causes_markdown(found: WordedComparison) -> str:
     if not rows:
         return ""
     heads = (phrases.per(found).capitalize(), "Of baseline", "Cause", "Change")
-    return f"**By category:** {escape(phrases.categories(found))}.\n\n{table(heads, rows, numeric=(0, 1))}"
+    return f"**By category:** {escape(', '.join(phrases.categories(found)))}.\n\n{table(heads, rows, numeric=(0, 1))}"
 
 
 def _counters(change: CounterChange) -> str:

@@ -71,9 +71,15 @@ def _cause(found: WordedComparison, line: Line) -> Sequence[str | Text]:
     return amount, phrases.share(found, line.delta_ns), name
 
 
-def print_causes(found: WordedComparison, console: Console, most: int) -> None:
-    lines = (_cause(found, line) for line in leading_causes(found, most))
-    section(console, f"Causes, {phrases.per(found)}: {phrases.categories(found)}", lines, numeric=(0, 1))
+def print_causes(found: WordedComparison, console: Console, most: int, whose: str = "the baseline's") -> None:
+    """Print the leading causes, and their totals by category if several categories changed."""
+    lines = [_cause(found, line) for line in leading_causes(found, most)]
+    title = f"Causes of the change {phrases.per(found)}. {phrases.share_note(found, whose)}"
+    section(console, title, lines, numeric=(0, 1))
+    categories = phrases.categories(found)
+    if lines and len(categories) > 1:
+        totals = Text(printable(f"Totals by category: {', '.join(categories)}"))
+        console.print(Padding(totals, (0, 0, 0, 2), expand=False))
 
 
 def section(console: Console, title: str, rows: Iterable[Sequence[str | Text]], numeric: Sequence[int] = ()) -> None:

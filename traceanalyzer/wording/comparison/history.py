@@ -13,6 +13,8 @@ from traceanalyzer.wording.comparison import numbers, remarks
 from traceanalyzer.wording.comparison.assemble import word_outcome
 from traceanalyzer.wording.comparison.worded import WordedComparison
 
+_VISIBLE_GAP = 0.002  # a smaller difference between two percentages looks like rounding
+
 
 @dataclass(frozen=True)
 class HistoryRun:
@@ -41,6 +43,7 @@ class HistoryChange:
     kind: str  # "step" or "creep"
     text: str
     comparison: WordedComparison  # of the runs before it with those after it
+    causes_note: str = ""  # why the causes do not add up to `change`, if they do not
 
     @property
     def causes(self) -> tuple[Cause, ...]:
@@ -105,7 +108,21 @@ def _change(shift: Shift, outcome: Outcome, runs: tuple[HistoryRun, ...]) -> His
         text = f"The job is {_slower(shift.change)} from {runs[shift.first].name} on."
     text = " ".join([text, *map(remarks.sentence, outcome.judgement.changes)])
     kind = "creep" if shift.is_creep else "step"
-    return HistoryChange(shift.first, shift.change, kind, text, word_outcome(outcome, WordedComparison))
+    comparison = word_outcome(outcome, WordedComparison)
+    note = _causes_note(shift, outcome) if comparison.shown_causes else ""
+    return HistoryChange(shift.first, shift.change, kind, text, comparison, note)
+
+
+def _causes_note(shift: Shift, outcome: Outcome) -> str:
+    """Say why the causes do not add up to the whole job's change. They cover one phase's steps, in a few runs."""
+    explained, job = outcome.judgement.change, outcome.job_change
+    if explained is None or job is None or abs(shift.change - explained) < _VISIBLE_GAP:
+        return ""
+    total = f"These causes add up to {numbers.signed(explained)}"
+    whole = numbers.signed(shift.change)
+    if abs(shift.change - job) > abs(job - explained):
+        return f"{total}. They compare only a few runs on each side, whereas the job's {whole} is from all runs."
+    return f"{total}. They cover only these steps, whereas the job's {whole} also includes the time outside them."
 
 
 def _unsettled(record: Record) -> str:

@@ -161,11 +161,16 @@ def share(found: WordedComparison, ns: float) -> str:
     return numbers.signed(ns / (found.baseline.value_ns or 1))
 
 
+def share_note(found: WordedComparison, whose: str = "the baseline's") -> str:
+    """Say what the causes' percentages are shares of."""
+    return f"Each percentage is a share of {whose} {numbers.precise(found.baseline.value_ns or 0)}."
+
+
 def smaller_causes(count: int, category: str | None) -> str:
     return units.plural(count, "smaller cause") + (f" in {buckets.label(category)}" if category else "")
 
 
-def categories(found: WordedComparison) -> str:
+def categories(found: WordedComparison) -> list[str]:
     """List the largest net changes by category. Here a removed kernel and its replacements cancel out."""
     net_ns: dict[str, int] = {}
     for cause in found.causes:
@@ -173,7 +178,7 @@ def categories(found: WordedComparison) -> str:
     largest = sorted(net_ns.items(), key=lambda item: -abs(item[1]))[:_MAX_CATEGORIES]
     floor_ns = _MIN_CATEGORY_SHARE * max(map(abs, net_ns.values()), default=0)
     shown = [(name, ns) for name, ns in largest if ns and abs(ns) >= floor_ns]
-    return ", ".join(f"{buckets.label(name)} {numbers.delta(ns)}" for name, ns in shown)
+    return [f"{buckets.label(name)} {numbers.delta(ns)}" for name, ns in shown]
 
 
 def how_changed(cause: Cause) -> str:
