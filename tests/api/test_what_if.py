@@ -122,12 +122,15 @@ def test_a_collective_may_only_be_waiting_so_its_gain_is_not_sure():
 
 def test_other_phases_get_their_own_prediction():
     prediction = what_if(server([None, *[8] * 10] * 5).trace(), kernel=GEMM, speedup=2)
-    assert "each step of prefill" in prediction.text and prediction.details["Phases"].startswith("decoding goes from")
+    assert "each step of prefill" in prediction.text
+    assert prediction.details["Phases"].startswith("In decoding, with ")
 
 
 def test_another_phase_names_what_gets_faster_in_it(fixtures):
     prediction = what_if(fixtures / "synthetic-server.sqlite", phase="prefill", kernel="*PagedKVCache*", speedup=2)
-    assert prediction.details["Phases"].endswith("applies to the kernel BatchPrefillWithPagedKVCacheKernel there.")
+    assert prediction.details["Phases"].startswith(
+        "In decoding, with the kernel BatchPrefillWithPagedKVCacheKernel twice as fast, each step goes from 8.07 ms"
+    )
 
 
 def test_a_summary_gives_amdahls_bound_and_no_limit():

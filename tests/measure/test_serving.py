@@ -15,7 +15,8 @@ def test_the_time_between_tokens_includes_the_prefills_that_interrupt():
     assert latency.between_tokens.median_ns == decode.median_ns == decode.p99_ns
     assert latency.between_tokens.p99_ns == latency.prefill.median_ns + decode.median_ns
     assert latency_text(latency).endswith(
-        "at p99, including 4 waits for a prefill. Time in the request queue is not included."
+        "at p99. A prefill delayed the next token 4 times. The figures include such delays, but not time in the "
+        "request queue."
     )
     assert result.to_dict()["latency"]["between_tokens"]["p99_ns"] == latency.between_tokens.p99_ns
 
@@ -28,7 +29,7 @@ def test_a_prefill_interrupts_nobody_in_a_batch_of_one():
 def test_without_an_engine_prefills_are_left_out_and_the_reader_is_told():
     latency = traceanalyzer.analyze(serving().trace()).latency
     assert latency.interruptions is None and latency.between_tokens.max_ns < 0.1 * latency.prefill.median_ns
-    assert "not counting prefills" in latency_text(latency)
+    assert "The time between tokens leaves out prefills." in latency_text(latency)
 
 
 def test_training_has_percentiles_but_no_latency(fixtures):

@@ -1,6 +1,7 @@
 """The short answers: one screen, and no line that repeats another or says nothing."""
 
 import io
+from dataclasses import replace
 
 import pytest
 from rich.console import Console
@@ -11,7 +12,8 @@ from tests.programs import Torch
 from traceanalyzer.config import Config
 from traceanalyzer.render.markdown import escape
 from traceanalyzer.render.terminal import print_report
-from traceanalyzer.wording import regions
+from traceanalyzer.trace import Notice
+from traceanalyzer.wording import brief, regions
 
 
 def terminal(result):
@@ -151,3 +153,29 @@ def test_uploads_on_a_stream_of_their_own_are_not_told_to_get_one():
         return reported(traceanalyzer.analyze(job.trace()))["heavy-htod"].advice[0].text
 
     assert "on a second stream" in fix(7) and "already" in fix(9)
+
+
+def test_the_plan_gives_each_fix_a_line_with_its_own_caution(fixtures):
+    result = traceanalyzer.analyze(fixtures / "synthetic-gpu-waits.sqlite")
+    starts = ["Plan     Speed up the input: from 15.5 ms", "         Then overlap or", "         Then launch fewer"]
+    assert all(f"\n{start}" in terminal(result) for start in starts)
+    first, *later = result.to_markdown().split("**Plan:**\n\n")[1].split("\n\n")[0].splitlines()
+    assert first == "1. Speed up the input: from 15.5 ms to 7.36 ms a step."
+    assert later[0].startswith("2. Then overlap or shrink the copies to the GPU: from 7.36 ms to 4.97 ms.")
+    lines = brief.plan(result, explained=1)
+    assert [line.partition(" Take care: ")[2] for line in lines] == ["", *(step.caution for step in result.plan[1:])]
+
+
+def test_many_warnings_cost_the_blank_lines_first_and_the_next_question_last():
+    trace, shown = training(stall=9000).trace(), []
+    for count in range(16):
+        notices = tuple(Notice(f"code-{number}", "A warning.") for number in range(count))
+        result = traceanalyzer.analyze(replace(trace, notices=notices))
+        print_report(result, console := Console(file=io.StringIO(), width=100), "traceanalyze explain run.sqlite")
+        text = console.file.getvalue()
+        if "\nAsk " not in text:
+            break
+        assert len(text.splitlines()) + len(result.notices) < 30
+        shown.append(text)
+    assert "\nAsk " not in text and len(text.splitlines()) + len(result.notices) < 30
+    assert shown[0].count("\n\n") == 2 and "\n\n" not in shown[-1] and "Take care" in text

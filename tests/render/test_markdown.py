@@ -52,7 +52,8 @@ def test_the_answer_leads_with_the_verdict_and_gives_the_fix():
     result = fixture_result("gpu-waits.sqlite")
     page = render(result.to_markdown())
     assert text_of(page).startswith(result.verdict.text)
-    assert page.count("<li>") == len(result.findings) > 1
+    findings, plan = page.split("Plan:")
+    assert findings.count("<li>") == len(result.findings) > 1 and plan.count("<li>") == len(result.plan)
     assert result.findings[0].advice[0].code in [
         html.unescape(c).strip() for c in re.findall("<pre><code>([^<]*)", page)
     ]

@@ -37,7 +37,7 @@ def test_another_phase_that_loses_the_most_leads_and_keeps_one_line():
     result = traceanalyzer.analyze(training_then_copies().trace())
     for text in (terminal(result), result.to_markdown()):
         assert "The largest loss is in the other loop" in text and "Training is limited by" in text
-        (line,) = (line for line in text.splitlines() if line.startswith("1."))
+        (line,) = (line for line in text.split("Plan")[0].splitlines() if line.startswith("1."))
         assert "Heavy device-to-host copies" in line and "of the time in the other loop" in line
         assert text.count("Loop: ") == 1
 

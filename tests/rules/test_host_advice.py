@@ -28,6 +28,7 @@ def test_workers_that_fill_the_cpus_need_more_cpus():
 def test_busy_workers_with_cpus_to_spare_need_more_workers():
     job = Watched(machine_cpus=64).loop(POLL).workers(2, cpus=64)
     assert analyzed(job).to_dict()["host"]["cpus"] is None  # it ran on two, and nothing shows that it had no more
+    assert "# An IterableDataset gets no extra workers, because" in advice(job)
     assert advice(job).endswith("num_workers=16 if indexed else 2)")  # the copies are pinned already
 
 

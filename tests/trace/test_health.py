@@ -114,6 +114,15 @@ def test_graph_launches_are_busy_time_with_hidden_kernels():
     result = traceanalyzer.analyze(hand.trace())
     assert (result.verdict.bound, result.totals.kernel_count, result.notices[0].count) == ("gpu", 0, 10)
     assert check(result, "fp32-fallback").status == "skipped"
+    assert "Over the whole capture, they take 100% of the time that the GPU computes." in result.notices[0].text
+
+
+@pytest.mark.parametrize(("launched", "unlaunched", "which"), [(0, 1, "every kernel"), (2, 1, "1 of 3 kernels")])
+def test_kernels_without_a_launch_call_are_counted(launched, unlaunched, which):
+    hand = loop(launched).call("cudaDeviceSynchronize", 0, 5)
+    for at in range(5000, 5000 + 200 * unlaunched, 200):
+        hand.kernel(GEMM, at, at + 100)
+    assert notices(hand)["missing-launches"].text.startswith(f"The launch call is missing for {which}, as when")
 
 
 @pytest.mark.parametrize(

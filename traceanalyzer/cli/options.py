@@ -31,7 +31,8 @@ ReportFiles = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write this .html, .json or .md file instead of reports/NAME.html. May be repeated.",
+        help="Write the report to FILE instead of reports/NAME.html. Its ending picks the format: .html, .json or .md. "
+        "May be repeated.",
     ),
 ]
 Open = Annotated[bool, typer.Option("--open", help="Open the HTML page in a browser.")]
@@ -50,7 +51,7 @@ Window = Annotated[
 Device = Annotated[int | None, typer.Option(metavar="N", min=0, help="Analyze only this GPU.")]
 Phase = Annotated[
     str | None,
-    typer.Option(metavar="KIND", help="Make this phase the main one, such as prefill, decode, eval or startup."),
+    typer.Option(metavar="KIND", help="Report on this phase of the job, such as prefill, decode, eval or startup."),
 ]
 Run = Annotated[int | None, typer.Option(metavar="N", min=1, help="Read only this run of a log that holds several.")]
 Nsys = Annotated[

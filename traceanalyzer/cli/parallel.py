@@ -51,7 +51,8 @@ Convert = Annotated[
     bool,
     typer.Option(
         "--convert",
-        help="Run nsys and ncu on .nsys-rep and .ncu-rep files, no matter who sent them. --nsys turns this on too.",
+        help="Also open .nsys-rep and .ncu-rep files, by running nsys or ncu on them. Give this only if you trust "
+        "everyone who sends files. --nsys turns it on too.",
     ),
 ]
 DEFAULT_TIME_LIMIT, DEFAULT_MEMORY_LIMIT = "10m", "8GB"

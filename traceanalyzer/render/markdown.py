@@ -140,7 +140,8 @@ def _advice(label: str, advice: Advice | None) -> str:
 def _outlook(result: Report) -> str:
     plan, gains = brief.plan(result, brief.in_full(result)), brief.what_if(result)
     what_if = gains and f"**What if:** {escape(gains)}. {escape(brief.what_if_caution(result))}".rstrip()
-    return "\n\n".join(filter(None, (plan and f"**Plan:** {escape(plan)}", what_if)))
+    fixes = "\n".join(f"{place}. {escape(line)}" for place, line in enumerate(plan, 1))
+    return "\n\n".join(filter(None, (fixes and f"**Plan:**\n\n{fixes}", what_if)))
 
 
 def _small_print(result: Report) -> str:

@@ -6,7 +6,7 @@ Every string is wrapped in Text, so that Rich cannot read a name from the trace 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -39,6 +39,14 @@ _BASES = {
 }
 
 
+class _Layout(NamedTuple):
+    in_full: int  # how many findings are explained
+    plan_steps: int
+    asides: bool = True
+    blank_lines: int = 2  # one below the findings, and one above them. The one below goes first
+    asks: bool = True
+
+
 def print_report(result: Report, console: Console, follow_up: str = "") -> None:
     """Print the fullest layout that fits the screen, together with the notices that follow it.
 
@@ -46,24 +54,29 @@ def print_report(result: Report, console: Console, follow_up: str = "") -> None:
     """
     above = list(_opening(result, console.width - _LABEL_WIDTH))
     notices = [Text(f"Warning: {printable(notice.text)}") for notice in result.notices]
-    for in_full, plan_steps, asides in _layouts(result):
-        below = list(_closing(result, brief.plan(result, in_full, plan_steps), asides))
-        below += _follow_up(result, follow_up)
-        parts = [*above, Text(), *_findings(result, in_full), *([Text(), *below] if below else [])]
+    for layout in _layouts(result):
+        below = list(_closing(result, brief.plan(result, layout.in_full, layout.plan_steps), layout.asides))
+        below += _follow_up(result, follow_up) if layout.asks else []
+        gap_above = [Text()] if layout.blank_lines > 0 else []
+        gap_below = [Text()] if layout.blank_lines > 1 and below else []
+        parts = [*above, *gap_above, *_findings(result, layout.in_full), *gap_below, *below]
         if _height([*parts, *notices], console) < _SCREEN_LINES:  # leave a line for the page's path
             break
     for part in parts:
         console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
 
 
-def _layouts(result: Report) -> Iterator[tuple[int, int, bool]]:
-    """Yield ever shorter layouts, as (findings to explain, plan steps to show, whether to show asides).
+def _layouts(result: Report) -> Iterator[_Layout]:
+    """Yield ever shorter layouts. Blank lines go before any content does, and the next question goes last.
 
     No layout drops a caution while it keeps the fix that the caution is about.
     """
     steps = len(result.plan)
-    yield from ((in_full, steps, True) for in_full in range(brief.in_full(result), 0, -1))
-    yield from ((1, fewer, False) for fewer in range(max(steps, 1), 0, -1))
+    contents = [_Layout(in_full, steps) for in_full in range(brief.in_full(result), 0, -1)]
+    contents += [_Layout(1, fewer, asides=False) for fewer in range(max(steps, 1), 0, -1)]
+    contents.append(contents[-1]._replace(asks=False))
+    for content in contents:
+        yield from (content._replace(blank_lines=count) for count in (2, 1, 0))
 
 
 def _height(parts: list[RenderableType], console: Console) -> int:
@@ -119,9 +132,9 @@ def _explanation(finding: Finding, is_first: bool) -> Iterator[RenderableType]:
         yield _indented(Text(printable(doubt), "dim"))
 
 
-def _closing(result: Report, plan: str, asides: bool) -> Iterator[RenderableType]:
-    if plan:
-        yield _labelled("Plan", plan)
+def _closing(result: Report, plan: list[str], asides: bool) -> Iterator[RenderableType]:
+    for place, line in enumerate(plan):
+        yield _labelled("" if place else "Plan", line)
     for place, line in enumerate(brief.side_phases(result)):
         yield _labelled("" if place else "Phases", line)
     if asides and (what_if := brief.what_if(result)):

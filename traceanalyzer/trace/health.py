@@ -1,7 +1,7 @@
 """Finds what is wrong with a recorded timeline, so that no conclusion rests on it unannounced."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,28 +26,19 @@ _MANY_JUMPS = 5
 _NEARLY_ALL = 0.9
 
 
-@dataclass(frozen=True, eq=False)
-class Unread:
-    """What is known of the events that a sample leaves out, so that they do not seem lost."""
-
-    ops: Ops  # only their process and correlation id
-    call_ids: Callable[[int], Ints]  # gives the sorted correlation ids of some of a process's calls, from all the file
-    call_count: int  # in the whole file
-
-
 def examine(
-    ops: Ops, calls: Calls, role: Ints, dropped: Ints, unread: Ints, resolution_ns: int, rest: Unread | None
+    ops: Ops, calls: Calls, role: Ints, dropped: Ints, resolution_ns: int, unread: Ints | None = None
 ) -> tuple[Faults, list[Notice]]:
     """`dropped` holds the launch rows of operations that were left out for impossible timestamps.
 
-    `unread` holds those of the operations in `rest`, which is None where the whole file was read.
+    `unread` holds those of operations that a sample leaves out. It is None where the whole file was read.
     """
     nothing = np.zeros(0, np.int64)
     ops_of = dict(runs(ops.process))
     answered = np.zeros(len(calls) + 1, bool)  # the extra cell takes UNKNOWN
     answered[ops.launch] = True
     answered[dropped] = True
-    answered[unread] = True
+    answered[nothing if unread is None else unread] = True
 
     def of_process(group: tuple[int, slice]) -> tuple[int, Ints, Ints]:
         process, part = group
@@ -62,23 +53,19 @@ def examine(
     lost_rows = np.sort(np.concatenate([nothing, *(lost for _, _, lost in found)]))
     overlong, overlong_end, misplaced = _impossible_durations(ops, calls, skewed, *long_rows)
     # Calls that are never traced use up ids too, so a jump proves a loss only in a process that has lost launches.
-    ids_of = partial(_ids_of, calls) if rest is None else rest.call_ids
-    skipped = {process: _skipped_ids(ids_of(process)) for process, _, lost in found if len(lost)}
+    skipped = {process: _skipped_ids(calls, process) for process, _, lost in found if len(lost) and unread is None}
     skipped = {process: ids for process, ids in skipped.items() if ids}
     broken = Faults(frozenset(skewed), frozenset(skipped), nothing, overlong, overlong_end, misplaced)
     lost_copies = _lost_copies(calls, role, answered[:-1])
     notices = [
         *([_skew_notice(len(errors), int(errors.max()))] if skewed else []),
+        *([_mostly_lost_notice(sum(skipped.values()), len(calls))] if skipped else []),
         *([_lost_notice(len(lost_rows), int((role <= Role.GRAPH_LAUNCH).sum()))] if len(lost_rows) else []),
         *([_lost_copies_notice(len(lost_copies))] if len(lost_copies) and len(ops) else []),
         *([_durations_notice(ops, broken)] if len(broken.overlong) or len(broken.misplaced) else []),
         *_hidden_graphs(ops),
         *_missing_launches(ops, calls),
     ]
-    if rest:
-        notices = [replace(notice, text=f"{notice.text} These figures are the sample's.") for notice in notices]
-    if skipped:
-        notices.insert(0, _mostly_lost_notice(sum(skipped.values()), rest.call_count if rest else len(calls)))
     unusable = np.sort(np.concatenate([lost_rows, lost_copies, dropped[dropped != UNKNOWN]]))
     return replace(broken, lost_launches=unusable), notices
 
@@ -163,18 +150,13 @@ def _lost_launches(ops: Ops, calls: Calls, rows: slice, role: Ints, answered: Ma
     return rows.start + np.flatnonzero(missing & _are_many(missing, launching, graphs))
 
 
-def _ids_of(calls: Calls, process: int) -> Ints:
-    return np.sort(calls.correlation[(calls.process == process) & (calls.correlation != UNKNOWN)])
-
-
-def _skipped_ids(sorted_ids: Ints) -> int:
+def _skipped_ids(calls: Calls, process: int) -> int:
     """Count the correlation ids in long jumps between a process's calls, if those are nearly all of its ids.
 
-    Every call takes the next id, so such jumps are whole buffers of records that were dropped. The ids may be
-    those of only every so many calls, so a jump is measured against the usual one.
+    Every call takes the next id, so such jumps are whole buffers of records that were dropped.
     """
-    jumps = np.diff(sorted_ids)
-    long = jumps[jumps >= _LONG_JUMP + np.median(jumps)] if len(jumps) else jumps
+    jumps = np.diff(np.sort(calls.correlation[(calls.process == process) & (calls.correlation != UNKNOWN)]))
+    long = jumps[jumps >= _LONG_JUMP]
     return int(long.sum()) if len(long) >= _MANY_JUMPS and long.sum() >= _NEARLY_ALL * jumps.sum() else 0
 
 
@@ -300,8 +282,8 @@ def _hidden_graphs(ops: Ops) -> list[Notice]:
     share = ops.duration[graphs].sum() / max(1, ops.duration[ops.is_compute].sum())
     launches = units.plural(count, "CUDA graph launch", "CUDA graph launches")
     text = (
-        f"{units.percent(share)} of compute time is inside {launches} whose kernels were not recorded. That time "
-        f"counts as busy, but its kernels cannot be checked. To see them, run `{record_command()}`."
+        f"The kernels inside {launches} were not recorded, so they cannot be checked. Over the whole capture, they "
+        f"take {units.percent(share)} of the time that the GPU computes. To see them, run `{record_command()}`."
     )
     return [Notice("hidden-graphs", text, count, limits_trust=bool(share > 0.05))]
 
@@ -311,8 +293,9 @@ def _missing_launches(ops: Ops, calls: Calls) -> list[Notice]:
     count = int((kernels & (ops.launch == UNKNOWN)).sum())
     if not len(calls) or count <= 0.1 * kernels.sum():
         return []
+    which = "every kernel" if count == kernels.sum() else f"{count:,} of {int(kernels.sum()):,} kernels"
     text = (
-        f"{count:,} of {units.plural(int(kernels.sum()), 'kernel')} {'has' if count == 1 else 'have'} no launch call, "
-        "as when a capture is cut to a window. They count as busy, but the idle time before them is unexplained."
+        f"The launch call is missing for {which}, as when a capture is cut to a window. Kernel times are still "
+        "right, but the idle time before such a kernel has no known cause."
     )
     return [Notice("missing-launches", text, count)]

@@ -10,7 +10,7 @@ from traceanalyzer.engine import whatif
 from traceanalyzer.engine.limits import MostlyLost
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.wording import phases, phrases, regions, short_gaps
-from traceanalyzer.wording.plan import plan_text
+from traceanalyzer.wording.plan import plan_lines
 from traceanalyzer.wording.verdict import quotes_short_gaps
 
 if TYPE_CHECKING:
@@ -67,15 +67,15 @@ def time_parts(result: Report, length: int | None = None) -> str:
     return ("; " if any("," in part for part in parts) else ", ").join(parts)
 
 
-def plan(result: Report, explained: int, most_steps: int | None = None) -> str:
-    """Return the plan, or nothing where it would only repeat one low finding.
+def plan(result: Report, explained: int, most_steps: int | None = None) -> list[str]:
+    """Return a line for each fix of the plan, or none where it would only repeat one low finding.
 
     The first `explained` findings are printed with their fixes, so the plan does not repeat their cautions.
     """
     if len(result.plan) == 1 and result.plan[0].finding.severity == "low":
-        return ""
+        return []
     cautioned = {advice.caution for finding, _ in findings(result)[:explained] for advice in finding.advice[:1]}
-    return plan_text(result, result.plan[:most_steps], cautioned)
+    return plan_lines(result, result.plan[:most_steps], cautioned)
 
 
 def what_if(result: Report) -> str:

@@ -32,7 +32,10 @@ _READS_ITSELF = Advice(
     f"The thread that launches the kernels also reads the files. Copy the {_FASTER_STORAGE}",
     unless="Reading from a pipe or a socket looks the same.",
 )
-_IS_INDEXED = "indexed = not isinstance(dataset, torch.utils.data.IterableDataset)"
+_IS_INDEXED = (
+    "indexed = not isinstance(dataset, torch.utils.data.IterableDataset)\n"
+    "# An IterableDataset gets no extra workers, because each one would repeat all its samples."
+)
 _CONFIRM = "To confirm the cause first, time the loop on one batch that is already on the GPU."
 
 
@@ -154,7 +157,7 @@ def _more_workers(scope: Scope, share: float) -> tuple[str, str]:
     workers = scope.host.workers
     wanted = _workers_needed(workers.count, share) if workers else 0
     possible = min(wanted, scope.host.most_workers or wanted)
-    # More workers would each replay an IterableDataset, and the trace does not show the dataset's type.
+    # The trace does not show the dataset's type, so the snippet tests it.
     harmless = max(workers.count, 1) if workers and not workers.inferred else 1
     arguments = f"num_workers={possible or 'N'} if indexed else {harmless}"
     if workers and workers.restarted:

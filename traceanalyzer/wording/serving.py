@@ -2,7 +2,7 @@
 
 from traceanalyzer.measure.features.serving import Latency
 from traceanalyzer.measure.ledger.summaries import Percentiles
-from traceanalyzer.units import duration, plural
+from traceanalyzer.units import duration
 
 _NO_QUEUEING = "Time in the request queue is not included."
 _ENOUGH_FOR_P99 = 50  # with fewer times, the 99th percentile is little else than the slowest
@@ -15,28 +15,26 @@ def tail(times: Percentiles) -> str:
     return f"{duration(times.p99_ns)} at p99"
 
 
-def _interruptions(latency: Latency) -> str:
-    """Say whether the time between tokens includes prefills. Returns nothing where no prefill could matter."""
-    if latency.interruptions:
-        return f"including {plural(latency.interruptions, 'wait')} for a prefill"
-    is_unknown = latency.interruptions is None and latency.prefill and latency.prefill.count > 1
-    return "not counting prefills" if is_unknown else ""
-
-
 def latency_text(latency: Latency) -> str:
     sentences = []
     if latency.prefill:
         sentences.append(f"Prefill: {_figures(latency.prefill)}.")
     if latency.between_tokens:
-        parts = _figures(latency.between_tokens), _interruptions(latency)
-        sentences.append(f"Between tokens: {', '.join(filter(None, parts))}.")
-    return " ".join([*sentences, _NO_QUEUEING])
+        sentences.append(f"Between tokens: {_figures(latency.between_tokens)}.")
+    return " ".join([*sentences, latency_note(latency)])
 
 
 def latency_note(latency: Latency) -> str:
-    """Say what the figures hold and what they lack, for an output that shows them apart."""
-    counted = _interruptions(latency) if latency.between_tokens else ""
-    return f"Between tokens: {counted}. {_NO_QUEUEING}" if counted else _NO_QUEUEING
+    """Say which waits the figures include. Prefills are mentioned only where they could delay a token."""
+    if latency.between_tokens and latency.interruptions:
+        how_often = "once" if latency.interruptions == 1 else f"{latency.interruptions:,} times"
+        return (
+            f"A prefill delayed the next token {how_often}. "
+            "The figures include such delays, but not time in the request queue."
+        )
+    if latency.between_tokens and latency.interruptions is None and latency.prefill and latency.prefill.count > 1:
+        return f"The time between tokens leaves out prefills. {_NO_QUEUEING}"
+    return _NO_QUEUEING
 
 
 def _figures(times: Percentiles) -> str:

@@ -56,7 +56,11 @@ def command(
     output: Annotated[
         list[Path] | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="Write .html, .json, .md or .xml (JUnit). May be repeated."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write the comparison to FILE. Its ending picks the format: .html, .json, .md or .xml (JUnit). "
+            "May be repeated.",
         ),
     ] = None,
     json: options.Json = False,

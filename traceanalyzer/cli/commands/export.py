@@ -31,7 +31,8 @@ def command(
             "--output",
             "-o",
             metavar="FILE",
-            help="Write .parquet, .csv, .sqlite (or .db), or .json for Perfetto. May be repeated.",
+            help="Write the export to FILE. Its ending picks the format: .parquet, .csv, .sqlite (or .db), or .json "
+            "for Perfetto. May be repeated.",
         ),
     ],
     table: Annotated[

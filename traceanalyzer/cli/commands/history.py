@@ -30,7 +30,12 @@ def command(
     ] = None,
     output: Annotated[
         list[Path] | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write .html, .json or .md. May be repeated."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write the history to FILE. Its ending picks the format: .html, .json or .md. May be repeated.",
+        ),
     ] = None,
     json: options.Json = False,
     open_page: options.Open = False,

@@ -40,7 +40,8 @@ def about_flaws(flaws: Flaws, listed_ns: float, is_timeline: bool, is_pytorch: b
     share = flaws.missing_ns / max(listed_ns + flaws.missing_ns, 1)
     column = "Self CUDA %" if is_pytorch else "Time(%)"
     if flaws.cut_tables:
-        remedy = "Print it with `table(row_limit=-1)`." if is_pytorch else "Give the profiler's whole output."
+        all_rows = "To get every row, print the profiler's table with `table(row_limit=-1)`."
+        remedy = all_rows if is_pytorch else "Give the profiler's whole output."
         amount = "nearly all" if share >= _NEARLY_ALL else percent(share)
         text = (
             f"Rows are missing from {counted(flaws.cut_tables, 'table')}. By the {column} column, they hold {amount} "

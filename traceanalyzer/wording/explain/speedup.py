@@ -62,7 +62,8 @@ def outcome(
     if found.loader_may_limit:
         text += " Expect the low end of that range if the data loader cannot keep up."
     others = (
-        f"{phases.label(other.phase)} {_change(gain.saving)}. The change applies to {matched} there."
+        f"In {phases.within_sentence(phases.label(other.phase))}, with {matched} {faster}, "
+        f"{'each step' if other.has_steps else 'the time'} {_change(gain.saving)}."
         for other, matched, gain in elsewhere
         if other.phase
     )
