@@ -167,6 +167,13 @@ def test_links_lead_somewhere(path):
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
+def test_every_notices_code_is_listed():
+    sources = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("traceanalyzer/**/*.py"))
+    codes = set(re.findall(r'\bNotice\(\s*"([a-z-]+)"', sources))
+    assert "lost-kernels" in codes
+    assert not codes - set(re.findall(r"`([a-z-]+)`", page("formats.md") + page("ranks.md")))
+
+
 def test_the_example_configuration_and_rule_work(tmp_path):
     (tmp_path / "traceanalyze.toml").write_text(code("configuration.md", "toml"))
     (tmp_path / "my_rules").mkdir()
