@@ -27,13 +27,12 @@ def timeline(
     calls: Calls | None = None,
     ranges: Ranges | None = None,
     notices: Iterable[Notice] = (),
-    elsewhere: Ops | None = None,
+    rest: health.Unread | None = None,
     **further: Table,
 ) -> Trace:
     """Drop impossible rows, sort the rest, join operations to their calls, and check the capture's health.
 
-    `further` holds any other tables, by their names on `Trace`. Where only a part of a file was read, `elsewhere` has
-    the process and correlation id of operations that the file holds, so that their launches do not seem lost.
+    `further` holds any other tables, by their names on `Trace`. `rest` is given if only a part of a file was read.
     """
     notices = list(notices)
     calls, ranges = calls or Calls.of(), ranges or Ranges.of()
@@ -47,10 +46,8 @@ def timeline(
     ranges = _ordered(ranges, _possible(ranges, anchor))
     role = roles(calls)
     ops = ops.with_columns(launch=_launches(ops, calls, role))
-    unread = None if elsewhere is None else _launches(elsewhere, calls, role)
-    faults, found = health.examine(ops, calls, role, _launches(gone, calls, role), capture.resolution_ns, unread)
-    if elsewhere is not None:
-        found = [replace(notice, text=f"{notice.text} These figures are the sample's.") for notice in found]
+    unread = _launches(rest.ops if rest else Ops.of(), calls, role)
+    faults, found = health.examine(ops, calls, role, _launches(gone, calls, role), unread, capture.resolution_ns, rest)
     return with_events(Trace(capture, ops, calls, ranges, True, (*notices, *found), faults), further)
 
 

@@ -1,7 +1,7 @@
 """Finds what is wrong with a recorded timeline, so that no conclusion rests on it unannounced."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -26,19 +26,28 @@ _MANY_JUMPS = 5
 _NEARLY_ALL = 0.9
 
 
+@dataclass(frozen=True, eq=False)
+class Unread:
+    """What is known of the events that a sample leaves out, so that they do not seem lost."""
+
+    ops: Ops  # only their process and correlation id
+    call_ids: Callable[[int], Ints]  # gives the sorted correlation ids of some of a process's calls, from all the file
+    call_count: int  # in the whole file
+
+
 def examine(
-    ops: Ops, calls: Calls, role: Ints, dropped: Ints, resolution_ns: int, unread: Ints | None = None
+    ops: Ops, calls: Calls, role: Ints, dropped: Ints, unread: Ints, resolution_ns: int, rest: Unread | None
 ) -> tuple[Faults, list[Notice]]:
     """`dropped` holds the launch rows of operations that were left out for impossible timestamps.
 
-    `unread` holds those of operations that a sample leaves out. It is None where the whole file was read.
+    `unread` holds those of the operations in `rest`, which is None where the whole file was read.
     """
     nothing = np.zeros(0, np.int64)
     ops_of = dict(runs(ops.process))
     answered = np.zeros(len(calls) + 1, bool)  # the extra cell takes UNKNOWN
     answered[ops.launch] = True
     answered[dropped] = True
-    answered[nothing if unread is None else unread] = True
+    answered[unread] = True
 
     def of_process(group: tuple[int, slice]) -> tuple[int, Ints, Ints]:
         process, part = group
@@ -53,19 +62,23 @@ def examine(
     lost_rows = np.sort(np.concatenate([nothing, *(lost for _, _, lost in found)]))
     overlong, overlong_end, misplaced = _impossible_durations(ops, calls, skewed, *long_rows)
     # Calls that are never traced use up ids too, so a jump proves a loss only in a process that has lost launches.
-    skipped = {process: _skipped_ids(calls, process) for process, _, lost in found if len(lost) and unread is None}
+    ids_of = partial(_ids_of, calls) if rest is None else rest.call_ids
+    skipped = {process: _skipped_ids(ids_of(process)) for process, _, lost in found if len(lost)}
     skipped = {process: ids for process, ids in skipped.items() if ids}
     broken = Faults(frozenset(skewed), frozenset(skipped), nothing, overlong, overlong_end, misplaced)
     lost_copies = _lost_copies(calls, role, answered[:-1])
     notices = [
         *([_skew_notice(len(errors), int(errors.max()))] if skewed else []),
-        *([_mostly_lost_notice(sum(skipped.values()), len(calls))] if skipped else []),
         *([_lost_notice(len(lost_rows), int((role <= Role.GRAPH_LAUNCH).sum()))] if len(lost_rows) else []),
         *([_lost_copies_notice(len(lost_copies))] if len(lost_copies) and len(ops) else []),
         *([_durations_notice(ops, broken)] if len(broken.overlong) or len(broken.misplaced) else []),
         *_hidden_graphs(ops),
         *_missing_launches(ops, calls),
     ]
+    if rest:
+        notices = [replace(notice, text=f"{notice.text} These figures are the sample's.") for notice in notices]
+    if skipped:
+        notices.insert(0, _mostly_lost_notice(sum(skipped.values()), rest.call_count if rest else len(calls)))
     unusable = np.sort(np.concatenate([lost_rows, lost_copies, dropped[dropped != UNKNOWN]]))
     return replace(broken, lost_launches=unusable), notices
 
@@ -150,13 +163,18 @@ def _lost_launches(ops: Ops, calls: Calls, rows: slice, role: Ints, answered: Ma
     return rows.start + np.flatnonzero(missing & _are_many(missing, launching, graphs))
 
 
-def _skipped_ids(calls: Calls, process: int) -> int:
+def _ids_of(calls: Calls, process: int) -> Ints:
+    return np.sort(calls.correlation[(calls.process == process) & (calls.correlation != UNKNOWN)])
+
+
+def _skipped_ids(sorted_ids: Ints) -> int:
     """Count the correlation ids in long jumps between a process's calls, if those are nearly all of its ids.
 
-    Every call takes the next id, so such jumps are whole buffers of records that were dropped.
+    Every call takes the next id, so such jumps are whole buffers of records that were dropped. The ids may be
+    those of only every so many calls, so a jump is measured against the usual one.
     """
-    jumps = np.diff(np.sort(calls.correlation[(calls.process == process) & (calls.correlation != UNKNOWN)]))
-    long = jumps[jumps >= _LONG_JUMP]
+    jumps = np.diff(sorted_ids)
+    long = jumps[jumps >= _LONG_JUMP + np.median(jumps)] if len(jumps) else jumps
     return int(long.sum()) if len(long) >= _MANY_JUMPS and long.sum() >= _NEARLY_ALL * jumps.sum() else 0
 
 

@@ -1,7 +1,7 @@
 """A trace of which only some steps were read in full. `measure/sampling/` explains the method."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.tables import Calls, Floats, Ints, Ops, Ranges
@@ -37,3 +37,4 @@ class Sample:
     totals: FileTotals
     stand_ins: Mapping[Owner, StandIns]  # of the devices that have such events
     unread: Intervals  # the time for which the host's tables were not read
+    step_starts: Mapping[Owner, Ints] = field(default_factory=dict)  # where the loop search must begin the steps

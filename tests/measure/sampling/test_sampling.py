@@ -1,5 +1,6 @@
 """A sampled answer against the full one, on simulated jobs. The threshold is lowered so that the jobs can be short."""
 
+import itertools
 import shutil
 import sqlite3
 from contextlib import closing
@@ -17,6 +18,8 @@ from fixtures.simulator.server import server
 from traceanalyzer import explain
 from traceanalyzer.api.analysis import analyze_with
 from traceanalyzer.api.sampler import Sampler
+from traceanalyzer.measure.loops import tree
+from traceanalyzer.measure.loops.cues import Cue
 from traceanalyzer.measure.replay import schedule
 from traceanalyzer.measure.timeline import buckets
 from traceanalyzer.readers.ncu.join import with_counters
@@ -330,6 +333,37 @@ def test_lost_records_are_neither_replayed_nor_held_against_too_few_launches(sta
     assert steps.judged[schedule.sample(steps, len(sample.scope.ops))].all()
     text = sample.notices[0].text
     assert text == full.notices[0].text or text.endswith("These figures are the sample's.")
+
+
+@pytest.mark.parametrize(
+    ("new_id", "is_mostly_lost"),
+    [("correlationId + correlationId / 3000 * 100000", True), ("correlationId * 300", False)],
+    ids=["whole buffers are missing", "calls that are not traced use up ids"],
+)
+def test_a_file_that_lost_nearly_all_records_gets_no_verdict(new_id, is_mostly_lost, stalled, tmp_path, sampled):
+    tables = (KERNELS, *(f"CUPTI_ACTIVITY_KIND_{it}" for it in ("RUNTIME", "MEMCPY", "SYNCHRONIZATION")))
+    renumber = [f"UPDATE {table} SET correlationId = {new_id}" for table in tables]
+    result = sampled(changed(stalled, tmp_path, *renumber, f"DELETE FROM {KERNELS} WHERE rowid % 20000 < 500"))
+    assert "lost-kernels" in [notice.code for notice in result.notices]
+    assert ("mostly-lost" in [notice.code for notice in result.notices]) == is_mostly_lost
+    assert (result.verdict.bound == "unknown") == is_mostly_lost
+
+
+def test_steps_begin_where_the_first_sample_began_them(tmp_path, both, monkeypatch):
+    """Two kernels can be equally good beginnings of a step. Here each search chooses the one that the last did not."""
+    search, shifts = tree._search, itertools.cycle([0, 5])
+
+    def undecided(sequence, markers, is_first):
+        best = search(sequence, markers, is_first)
+        if not best or not is_first:
+            return best
+        first = best.loop.first[:-1] + next(shifts)
+        return next(tree._scored(sequence, [Cue(lambda it: it.rows[first])]))
+
+    monkeypatch.setattr(tree, "_search", undecided)
+    sample, full = both(written(tmp_path, small_training(markers=False)))
+    assert sample.steps.count == pytest.approx(full.steps.count, abs=1)
+    assert shares(sample) == pytest.approx(shares(full), abs=0.01)
 
 
 def test_rare_small_grids_are_found_though_their_steps_weigh_little(tmp_path, both):

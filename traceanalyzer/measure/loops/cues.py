@@ -55,6 +55,16 @@ def of_halves(first: Ints, length: int) -> Cue:
     return Cue(lambda sequence: sequence.rows[places[places < len(sequence)]])
 
 
+def of_times(times: Ints) -> Cue:
+    """Return a cue at the first operation from each of these times on."""
+
+    def find(sequence: Sequence) -> Ints:
+        rows = distinct(sequence.lane.ops.start.searchsorted(times))
+        return rows[rows <= sequence.rows[-1]]
+
+    return Cue(find)
+
+
 def _marked(marks: Marks, sequence: Sequence) -> Ints:
     """Return the marks whose first kernel is in the sequence. Of several that lead to one kernel, the last is kept."""
     rows = marks.rows[marks.rows <= sequence.rows[-1]]

@@ -81,7 +81,7 @@ def find_loops(vocabulary: Vocabulary, markers: Markers | None, stated: Marks | 
         elif _add_missed_steps(nodes, sequence):
             continue
         else:
-            found = _halved(_search(sequence, markers, is_first=not nodes))
+            found = _begun_as_sampled(_halved(_search(sequence, markers, is_first=not nodes)))
         if not found or not _add(nodes, found):
             break
     return nodes
@@ -173,6 +173,14 @@ def _halved(best: Scored | None) -> Scored | None:
     if np.array_equal(one, other) or not np.array_equal(np.sort(one), np.sort(other)):
         return best
     return next(_scored(loop.sequence, [cues.of_halves(loop.first, loop.length)]), best)
+
+
+def _begun_as_sampled(best: Scored | None) -> Scored | None:
+    """Begin the steps of a loop without ranges where a sample was cut, if that gives steps of the same length."""
+    if not best or best.loop.cue.family or best.loop.sequence.lane.step_starts is None:
+        return best
+    shifted = next(_scored(best.loop.sequence, [cues.of_times(best.loop.sequence.lane.step_starts)]), best)
+    return shifted if shifted.loop.length == best.loop.length else best
 
 
 def _add(nodes: list[Node], found: Scored) -> bool:

@@ -51,6 +51,7 @@ class Search:
     def run(self) -> Trace | None:
         probed, devices = self._probe()
         needed = self._needed(probed, devices)
+        was_cut_again = False
         for _ in range(_MOST_ROUNDS):
             if not devices:
                 break
@@ -59,10 +60,12 @@ class Search:
             if _op_count(self._file, spans) > MOST_READ * _op_count(self._file, dict.fromkeys(spans, _ALL_TIME)):
                 break
             trace = self._file.read(spans)
+            if was_cut_again:
+                trace = _with_step_starts(trace, devices)
             found = self._measured(trace)
             matches = {owner: Match(cycles, found[owner].steps.edges) for owner, cycles in devices.items()}
             if not all(match.cycles_are_steps for match in matches.values()):
-                devices = self._cycles(found, spans)
+                devices, was_cut_again = self._cycles(found, spans), True
                 needed |= self._needed(probed, devices)
             elif any(match.misfits.any() for match in matches.values()):
                 devices = {owner: match.mended() for owner, match in matches.items()}
@@ -128,6 +131,17 @@ class Search:
             for slot in np.flatnonzero((steps.number == self._asked.step) & ~steps.is_read)[:1].tolist():
                 return sum(steps.bounds(slot)) // 2
         return None
+
+
+def _with_step_starts(trace: Trace, devices: Mapping[Owner, Cycles]) -> Trace:
+    """Make the steps begin where the cycles do.
+
+    Two kernels may be equally good beginnings of a step, and each new sample would then choose anew. The first sample
+    chooses, because unlike the probe it holds the place where the program enters its loop.
+    """
+    assert trace.sample
+    step_starts = {owner: cycles.edges[1:-1] for owner, cycles in devices.items()}
+    return replace(trace, sample=replace(trace.sample, step_starts=step_starts))
 
 
 def _with_stand_ins(trace: Trace, matches: Mapping[Owner, Match]) -> Trace:

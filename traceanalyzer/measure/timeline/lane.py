@@ -43,6 +43,7 @@ class Lane:
     seams_ns: tuple[int, ...] = ()  # where successive captures were joined
     stand_ins: StandIns | None = None  # where the tables hold only a sample of its steps
     unread: Intervals = field(default_factory=lambda: Intervals.single(0, 0))  # the time that the host's tables lack
+    step_starts: Ints | None = None  # the times at which a sample's steps have to begin
 
     def table(self, kind: type[T]) -> T:
         """Return the rows of this lane's process, or of its GPU for a table that belongs to a device.

@@ -116,6 +116,7 @@ def split_into_lanes(trace: Trace, ops: Ops, catalog: Catalog) -> list[Lane]:
                     trace.capture.seams_ns,
                     trace.sample.stand_ins.get((device, process)) if trace.sample else None,
                     trace.sample.unread if trace.sample else Intervals.single(0, 0),
+                    trace.sample.step_starts.get((device, process)) if trace.sample else None,
                 )
             )
     return sorted(lanes, key=lambda lane: lane.owner)

@@ -14,6 +14,7 @@ from traceanalyzer.readers.sqlite import Database
 from traceanalyzer.readers.sums import Sums
 from traceanalyzer.threads import blocks
 from traceanalyzer.trace import Calls, Ops, Ranges, Trace, build
+from traceanalyzer.trace.health import Unread
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.long_file import LongFile
 from traceanalyzer.trace.ordering import runs
@@ -43,18 +44,24 @@ class LongExport(LongFile):
             ops, host = timeline.read_events(self._db)
             ops, models, numbering = gpus.identify(self._db, ops, self._used)
             ops = ops.take(_start_in(ops, spans))
-            trace = timeline.complete(self._db, ops, host, models, numbering, self._work_of(host.calls))
+            call_count = int(self.totals.calls.count.sum())
+            rest = Unread(self._work_of(host.calls), lambda process: self._some_calls(process)[0], call_count)
+            trace = timeline.complete(self._db, ops, host, models, numbering, rest)
         # The outline has counted the operations with impossible times in the whole file.
         notices = [notice for notice in trace.notices if notice.code != self._impossible.code]
         notices += [self._impossible] if self._impossible.count else []
         sample = Sample(self.totals, {}, wanted.complement(EARLIEST_NS, LATEST_NS))
         return replace(trace, notices=tuple(notices), sample=sample)
 
+    def _some_calls(self, process: int) -> tuple[Ints, Ints]:
+        """Return the sorted correlation ids of the process's calls that the outline keeps, and when each began."""
+        process_key = process << 32
+        known = slice(*self._call_keys.searchsorted([process_key, process_key + 2**32]))
+        return self._call_keys[known] - process_key, self._call_starts[known]
+
     def _host_time(self, owner: Owner, spans: Intervals) -> Intervals:
         """Widen each span to the launches of its operations. The host runs ahead, and its clock may be off."""
-        process_key = owner[1] << 32
-        known = slice(*self._call_keys.searchsorted([process_key, process_key + 2**32]))
-        call_ids, call_starts = self._call_keys[known] - process_key, self._call_starts[known]
+        call_ids, call_starts = self._some_calls(owner[1])
         start, end = spans.start.copy(), spans.end.copy()
         for stream in self._streams[owner].values() if len(call_ids) else ():
             for place, (first, stop) in enumerate(stream.start.searchsorted([spans.start, spans.end]).T):

@@ -21,6 +21,7 @@ from traceanalyzer.readers.nsys.operators import read_operators
 from traceanalyzer.readers.sqlite import Database, capacity
 from traceanalyzer.threads import meanwhile
 from traceanalyzer.trace import Calls, Gpu, Ops, Ranges, Trace, build
+from traceanalyzer.trace.health import Unread
 from traceanalyzer.trace.host_tables import ThreadStates
 from traceanalyzer.trace.tables import Table
 
@@ -68,9 +69,9 @@ def complete(
     host: HostTables,
     models: dict[int, Gpu],
     numbering: gpus.Numbering,
-    elsewhere: Ops | None = None,
+    rest: Unread | None = None,
 ) -> Trace:
-    """Make the trace, and read the GPU's further tables meanwhile. `elsewhere` is as for `build.timeline`."""
+    """Make the trace, and read the GPU's further tables meanwhile. `rest` is as for `build.timeline`."""
     facts, notices = capture.read(db, ops, models), diagnostics.read(db, len(ops))
 
     def of_gpus() -> dict[str, Table]:
@@ -81,5 +82,5 @@ def complete(
         }
 
     with meanwhile(of_gpus, len(ops)) as further:
-        trace = build.timeline(facts, ops, host.calls, host.ranges, notices, elsewhere)
+        trace = build.timeline(facts, ops, host.calls, host.ranges, notices, rest)
         return build.with_events(trace, host.further | further())
