@@ -350,20 +350,20 @@ def test_a_file_that_lost_nearly_all_records_gets_no_verdict(new_id, is_mostly_l
 
 
 def test_steps_begin_where_the_first_sample_began_them(tmp_path, both, monkeypatch):
-    """Two kernels can be equally good beginnings of a step. Here each search chooses the one that the last did not."""
-    search, shifts = tree._search, itertools.cycle([0, 5])
+    """Two kernels can be equally good beginnings of a step. Here only the first sample chooses as the whole does."""
+    search, shifts = tree._search, itertools.chain([5, 0], itertools.count(1))
 
     def undecided(sequence, markers, is_first):
         best = search(sequence, markers, is_first)
-        if not best or not is_first:
+        if not (is_first and len(sequence.lane.unread) and (shift := next(shifts))):
             return best
-        first = best.loop.first[:-1] + next(shifts)
+        first = best.loop.first[:-1] + shift
         return next(tree._scored(sequence, [Cue(lambda it: it.rows[first])]))
 
     monkeypatch.setattr(tree, "_search", undecided)
     sample, full = both(written(tmp_path, small_training(markers=False)))
-    assert sample.steps.count == pytest.approx(full.steps.count, abs=1)
-    assert shares(sample) == pytest.approx(shares(full), abs=0.01)
+    assert np.array_equal(sample.scope.steps.edges, full.scope.steps.edges)
+    assert_agree(sample, full)
 
 
 def test_rare_small_grids_are_found_though_their_steps_weigh_little(tmp_path, both):

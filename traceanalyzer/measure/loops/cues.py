@@ -56,11 +56,11 @@ def of_halves(first: Ints, length: int) -> Cue:
 
 
 def of_times(times: Ints) -> Cue:
-    """Return a cue at the first operation from each of these times on."""
+    """Return a cue at the first kernel from each of these times on."""
 
     def find(sequence: Sequence) -> Ints:
-        rows = distinct(sequence.lane.ops.start.searchsorted(times))
-        return rows[rows <= sequence.rows[-1]]
+        places = distinct(sequence.places(sequence.lane.ops.start.searchsorted(times)))
+        return sequence.rows[places[places < len(sequence)]]
 
     return Cue(find)
 

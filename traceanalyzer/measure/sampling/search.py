@@ -140,7 +140,7 @@ def _with_step_starts(trace: Trace, devices: Mapping[Owner, Cycles]) -> Trace:
     chooses, because unlike the probe it holds the place where the program enters its loop.
     """
     assert trace.sample
-    step_starts = {owner: cycles.edges[1:-1] for owner, cycles in devices.items()}
+    step_starts = {owner: cycles.edges[:-1] for owner, cycles in devices.items()}
     return replace(trace, sample=replace(trace.sample, step_starts=step_starts))
 
 
