@@ -11,7 +11,7 @@ _ENOUGH_FOR_P99 = 50  # with fewer times, the 99th percentile is little else tha
 def tail(times: Percentiles) -> str:
     """Such as "31.8 ms at p99"."""
     if times.count < _ENOUGH_FOR_P99:
-        return f"{duration(times.max_ns)} at most in {times.count} samples"
+        return f"{duration(times.max_ns)} for the slowest of {times.count}"
     return f"{duration(times.p99_ns)} at p99"
 
 

@@ -36,7 +36,7 @@ def explain_moment(moment: Running | Pause) -> Answer:
     if isinstance(moment, Pause):
         text = pause_text(moment)
         parts = [Spent(answer.cause(scope, bucket), ns) for bucket, ns in breakdown.items()]
-        details |= {"Time": _shares(parts, moment), "Before": _before(moment), "After": _after(moment)}
+        details |= {"Time": _shares(parts, moment), "Last op": _before(moment), "Next op": _after(moment)}
     else:
         text, ops = _running_text(moment), scope.ops
         computing = [row for row in moment.rows if ops.is_compute[row]]
