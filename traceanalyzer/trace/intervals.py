@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from traceanalyzer.trace.tables import UNKNOWN, Ints, Mask
+from traceanalyzer.trace.tables import UNKNOWN, Ints, Mask, rows_from
 
 
 def is_sorted(values: Ints) -> bool:
@@ -131,7 +131,7 @@ class Intervals:
         first = np.searchsorted(many.end, few.start, side="right")
         counts = np.searchsorted(many.start, few.end, side="left") - first
         mine = np.repeat(np.arange(len(few)), counts)
-        theirs = np.arange(len(mine)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+        theirs = rows_from(first, counts)
         return Intervals(np.maximum(few.start[mine], many.start[theirs]), np.minimum(few.end[mine], many.end[theirs]))
 
     def __sub__(self, other: Intervals) -> Intervals:

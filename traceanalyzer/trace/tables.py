@@ -108,6 +108,22 @@ def sum_by(keys: Ints, values: Ints | Floats | Mask, count: int) -> Floats:
     return np.asarray(sum(np.bincount(keys[block], values[block], count) for block in blocks(len(keys))))
 
 
+def sum_from(first: Ints, values: Ints | Floats | Mask) -> Floats:
+    """Sum the values from each of these sorted rows up to the next, and from the last up to the end.
+
+    `np.add.reduceat` by itself gives an empty stretch the value that follows it.
+    """
+    has_rows = np.diff(first, append=len(values)) > 0
+    sums = np.zeros(len(first))
+    sums[has_rows] = np.add.reduceat(values, first[has_rows], dtype=np.float64)
+    return sums
+
+
+def rows_from(first: Ints, counts: Ints) -> Ints:
+    """Return so many consecutive rows from each first row on, joined into one array."""
+    return np.asarray(np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts))
+
+
 @dataclass(frozen=True)
 class Column:
     """How a table stores and exports one of its fields."""

@@ -22,7 +22,7 @@ from traceanalyzer.measure.program.regions.nesting import ROOT
 from traceanalyzer.measure.scope import Scope, per_scope
 from traceanalyzer.measure.timeline.steps import Label
 from traceanalyzer.trace import Kind
-from traceanalyzer.trace.tables import Floats, Ints
+from traceanalyzer.trace.tables import Floats, Ints, rows_from
 
 _NEAR_THE_MEDIAN = 0.05
 _MOST_USUAL_STEPS = 20
@@ -62,7 +62,7 @@ class Slots:
     def __init__(self, scope: Scope, slots: Ints) -> None:
         self._scope, self.slots, self._ledger = scope, slots, scope.stretch.device.ledger
         first_rows = self._ledger.first_rows
-        self._rows = np.concatenate([np.arange(first_rows[slot], first_rows[slot + 1]) for slot in slots.tolist()])
+        self._rows = rows_from(first_rows[slots], first_rows[slots + 1] - first_rows[slots])
         self.breakdown = {bucket: float(ns[slots].sum()) / len(slots) for bucket, ns in self._ledger.by_slot.items()}
         self.tokens = None if scope.steps.tokens is None else series.level(scope.steps.tokens[slots])
 

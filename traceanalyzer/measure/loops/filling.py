@@ -5,7 +5,7 @@ import numpy as np
 from traceanalyzer.measure.loops.slots import OWN_EVENTS, Slots
 from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.trace.sample import StandIns
-from traceanalyzer.trace.tables import Ints
+from traceanalyzer.trace.tables import Ints, rows_from
 
 
 def nearest_edges(edges: Ints, times: Ints) -> Ints:
@@ -26,7 +26,7 @@ def fill_in(slots: Slots, lane: Lane, cycles: StandIns) -> None:
     length, counts = np.diff(begin), np.diff(first_slot)[stand_in]
 
     cycle = np.repeat(np.arange(len(counts)), counts)  # of each new slot
-    source = np.arange(len(cycle)) + np.repeat(first_slot[stand_in] - (np.cumsum(counts) - counts), counts)
+    source = rows_from(first_slot[stand_in], counts)
     offset_ns = edges[source] - begin[stand_in[cycle]]
     stretched_ns = (offset_ns * (length / np.maximum(length[stand_in], 1))[cycle]).astype(np.int64)
     slots.keep(source)

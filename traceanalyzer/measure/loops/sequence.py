@@ -16,7 +16,7 @@ from traceanalyzer.trace import Kind
 from traceanalyzer.trace.distinct import distinct
 from traceanalyzer.trace.intervals import prefix_sums
 from traceanalyzer.trace.ordering import runs
-from traceanalyzer.trace.tables import Floats, Ints, Mask
+from traceanalyzer.trace.tables import Floats, Ints, Mask, rows_from
 
 MANY_REPEATS = 8  # fewer tell little: start-up repeats itself a few times, and so do the rounds of a benchmark
 
@@ -112,7 +112,7 @@ class Sequence:
         lengths = stop - first
         inside: slice | Ints = slice(first[0], stop[-1])
         if lengths.sum() < stop[-1] - first[0]:
-            inside = np.arange(lengths.sum()) + np.repeat(stop - np.cumsum(lengths), lengths)
+            inside = rows_from(first, lengths)
         cell = np.repeat(np.arange(len(first)) * columns, lengths)
         name = self.name[inside].astype(np.intp)
         cell += (self.vocabulary.token_of % columns).take(name)

@@ -8,7 +8,7 @@ import numpy as np
 
 from traceanalyzer.measure.loops import likeness
 from traceanalyzer.measure.loops.sequence import Sequence
-from traceanalyzer.trace.tables import Ints
+from traceanalyzer.trace.tables import Ints, rows_from
 
 
 def with_unmarked_steps(sequence: Sequence, rows: Ints, stop_rows: Ints) -> Ints:
@@ -32,7 +32,7 @@ def with_unmarked_steps(sequence: Sequence, rows: Ints, stop_rows: Ints) -> Ints
     counts = np.rint((contents[:, typical > 0] / typical[typical > 0]).min(axis=1)).astype(np.int64)
     counts *= likeness.alike(contents - np.outer(counts - 1, typical), typical)
     gap = np.repeat(np.arange(len(long)), counts)
-    number = np.arange(len(gap)) - (np.cumsum(counts) - counts)[gap]
+    number = rows_from(np.zeros_like(counts), counts)
     found = first[gap] + number * (stop - first)[gap] // counts[gap]
     leading_copies = sequence.rows[places[usual + 1]] - rows[usual + 1]
     return np.union1d(rows, np.maximum(sequence.rows[found] - leading_copies, sequence.rows[found - 1] + 1))

@@ -13,7 +13,7 @@ import numpy as np
 from traceanalyzer.measure.ledger.stretch import Stretch
 from traceanalyzer.measure.replay.fix import Fix
 from traceanalyzer.measure.replay.schedule import Replay
-from traceanalyzer.trace.tables import Floats
+from traceanalyzer.trace.tables import Floats, sum_from
 
 # The typical run is enough if the time that a fix removes from it is off by less than either of these.
 _OF_THE_REMOVED = 0.03  # the upper margin of a saving's range
@@ -71,11 +71,7 @@ class Runs:
         return removed_ns + sum(ledger.by_slot.get(bucket, 0) * fraction for bucket, fraction in fix.host.items())
 
     def _sum_by_slot(self, by_op: Floats) -> Floats:
-        first_rows = self._stretch.device.ledger.first_rows
-        has_ops = np.diff(first_rows) > 0
-        sums = np.zeros(len(has_ops))
-        sums[has_ops] = np.add.reduceat(by_op, first_rows[:-1][has_ops], dtype=np.float64)
-        return sums
+        return sum_from(self._stretch.device.ledger.first_rows[:-1], by_op)
 
     def _run_with(self, excess_ns: Floats) -> Replay | None:
         """Find a run whose excess adds up to more than zero, given that of each slot.

@@ -13,7 +13,7 @@ from traceanalyzer.trace.distinct import distinct_rows
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.long_file import StreamOutline
 from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS
-from traceanalyzer.trace.tables import Floats, Ints, Mask
+from traceanalyzer.trace.tables import Floats, Ints, Mask, sum_from
 
 # These are judgements.
 _STEPS_COMPARED = 32
@@ -165,8 +165,7 @@ def _sums(streams: Iterable[StreamOutline], identity: Ints, start: Ints) -> Floa
             times = stream.start[block]
             own = slice(start.searchsorted(times[0], side="right") - 1, start.searchsorted(times[-1], side="right"))
             first = times.searchsorted(start[own])
-            counts = np.diff(first, append=len(times))
-            sums[0, own] += counts
-            for total, values in zip(sums[1:], (stream.duration[block], number_of[stream.name[block]]), strict=True):
-                total[own] += np.add.reduceat(values, first, dtype=np.float64) * (counts > 0)
+            sums[0, own] += np.diff(first, append=len(times))
+            sums[1, own] += sum_from(first, stream.duration[block])
+            sums[2, own] += sum_from(first, number_of[stream.name[block]])
     return sums

@@ -17,7 +17,7 @@ from traceanalyzer.trace import UNKNOWN, Calls, Ops, Ranges
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.long_file import StreamOutline
 from traceanalyzer.trace.sample import EARLIEST_NS, LATEST_NS
-from traceanalyzer.trace.tables import Ints, Table
+from traceanalyzer.trace.tables import Ints, Table, rows_from
 
 
 def thinned(measured: MeasuredTrace, asked: Question) -> list[Device]:
@@ -72,7 +72,7 @@ def _sample_of(device: Device, cycles: Cycles | None) -> Device:
 def _part(lane: Lane, spans: Intervals) -> Lane:
     """Keep the operations that start in these spans, and what the host did from their launch until they ran."""
     first, stop = lane.ops.start.searchsorted([spans.start, spans.end])
-    ops = lane.ops.take(np.concatenate([np.arange(*rows) for rows in zip(first, stop, strict=True)]))
+    ops = lane.ops.take(rows_from(first, stop - first))
     launched = ops.launch != UNKNOWN
     span, issued = (
         spans.start.searchsorted(ops.start[launched], side="right") - 1,

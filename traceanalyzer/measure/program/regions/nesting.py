@@ -16,7 +16,7 @@ import numpy as np
 from traceanalyzer.trace import UNKNOWN
 from traceanalyzer.trace.distinct import with_places
 from traceanalyzer.trace.intervals import with_neighbour
-from traceanalyzer.trace.tables import Ints, Mask
+from traceanalyzer.trace.tables import Ints, Mask, rows_from
 
 Values = TypeVar("Values", bound=np.ndarray)
 
@@ -173,7 +173,7 @@ def _outermost(rows: Ints, start: Ints, end: Ints) -> tuple[_Pieces, _Pieces]:
     first, last = level[2].searchsorted(start, side="right"), level[2].searchsorted(end)
     counts = last - first + 1
     of = np.repeat(np.arange(len(rows)), counts)
-    within = first[of] + np.arange(len(of)) - np.repeat(np.cumsum(counts) - counts, counts)
+    within = rows_from(first, counts)
     start, end = np.maximum(start[of], level[1][within]), np.minimum(end[of], level[2][within])
     order = np.argsort(start, kind="stable")
     return level, (rows[of][order], start[order], end[order])
