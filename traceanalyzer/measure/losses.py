@@ -13,6 +13,7 @@ from traceanalyzer.measure.features.syncs import measure_syncs
 from traceanalyzer.measure.replay.fix import Fix, Wait
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
+from traceanalyzer.measure.timeline.lane import Lane
 from traceanalyzer.trace import Kind
 
 WAITS = ("launch", "sync", "host", "unknown")
@@ -32,14 +33,18 @@ def losses(scope: Scope) -> dict[str, float]:
     return found
 
 
+def has_reliable_gaps(lane: Lane) -> bool:
+    """Return whether the short gaps between kernels can be measured and told from missing work."""
+    return lane.resolution_ns <= FINEST_USEFUL_NS and not lane.skewed and not len(lane.lost_launches)
+
+
 def _by_ledger(scope: Scope) -> dict[str, float]:
     share, lane = scope.bucket_share, scope.lane
     launch = scope.stretch.launch_gap_share
     host = share(*HOST_CAUSES)
     explained = launch + scope.stretch.node_gap_share + drawing_share(scope)  # these two are the GPU's own work
     unknown = max(0.0, share(buckets.LAUNCHING, buckets.QUEUED, buckets.UNEXPLAINED, buckets.PROFILER) - explained)
-    gaps_unreliable = lane.resolution_ns > FINEST_USEFUL_NS or lane.skewed or len(lane.lost_launches)
-    if gaps_unreliable:
+    if not has_reliable_gaps(lane):
         doubtful = min(launch, share(buckets.UNEXPLAINED))
         launch, unknown = launch - doubtful, unknown + doubtful
     elif not len(lane.calls):  # long gaps with nothing launched are the host's, though the trace cannot say why

@@ -6,7 +6,7 @@ calls before them. A reader who saw each of those figures would take them for a 
 
 from collections.abc import Mapping
 
-from traceanalyzer.measure.losses import FINEST_USEFUL_NS
+from traceanalyzer.measure.losses import has_reliable_gaps
 from traceanalyzer.measure.scope import Scope
 from traceanalyzer.measure.timeline import buckets
 
@@ -15,10 +15,7 @@ LABEL = "idle in short gaps"
 
 def share(scope: Scope) -> float | None:
     """Return the part of the step in short gaps, or None if the trace cannot measure them reliably."""
-    lane = scope.lane
-    if lane.resolution_ns > FINEST_USEFUL_NS or lane.skewed or len(lane.lost_launches):
-        return None
-    return scope.stretch.launch_gap_share
+    return scope.stretch.launch_gap_share if has_reliable_gaps(scope.lane) else None
 
 
 def gathered(scope: Scope) -> Mapping[str, float]:
