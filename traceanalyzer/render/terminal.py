@@ -43,7 +43,6 @@ class _Layout(NamedTuple):
     in_full: int  # how many findings are explained
     plan_steps: int
     asides: bool = True
-    blank_lines: int = 2  # one below the findings, and one above them. The one below goes first
     asks: bool = True
 
 
@@ -54,29 +53,30 @@ def print_report(result: Report, console: Console, follow_up: str = "") -> None:
     """
     above = list(_opening(result, console.width - _LABEL_WIDTH))
     notices = [Text(f"Warning: {printable(notice.text)}") for notice in result.notices]
+    room = _SCREEN_LINES - 1 - _height([*above, *notices], console)  # leave a line for the page's path
     for layout in _layouts(result):
+        findings = list(_findings(result, layout.in_full))
         below = list(_closing(result, brief.plan(result, layout.in_full, layout.plan_steps), layout.asides))
         below += _follow_up(result, follow_up) if layout.asks else []
-        gap_above = [Text()] if layout.blank_lines > 0 else []
-        gap_below = [Text()] if layout.blank_lines > 1 and below else []
-        parts = [*above, *gap_above, *_findings(result, layout.in_full), *gap_below, *below]
-        if _height([*parts, *notices], console) < _SCREEN_LINES:  # leave a line for the page's path
+        spare = room - _height([*findings, *below], console)
+        if spare >= 0:
             break
-    for part in parts:
+    # Blank lines take only the room that the content leaves.
+    gap_above = [Text()] if spare >= 1 else []
+    gap_below = [Text()] if spare >= 2 and below else []
+    for part in [*above, *gap_above, *findings, *gap_below, *below]:
         console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
 
 
 def _layouts(result: Report) -> Iterator[_Layout]:
-    """Yield ever shorter layouts. Blank lines go before any content does, and the next question goes last.
+    """Yield ever shorter layouts. The next question goes last.
 
     No layout drops a caution while it keeps the fix that the caution is about.
     """
     steps = len(result.plan)
-    contents = [_Layout(in_full, steps) for in_full in range(brief.in_full(result), 0, -1)]
-    contents += [_Layout(1, fewer, asides=False) for fewer in range(max(steps, 1), 0, -1)]
-    contents.append(contents[-1]._replace(asks=False))
-    for content in contents:
-        yield from (content._replace(blank_lines=count) for count in (2, 1, 0))
+    yield from (_Layout(in_full, steps) for in_full in range(brief.in_full(result), 0, -1))
+    yield from (_Layout(1, fewer, asides=False) for fewer in range(max(steps, 1), 0, -1))
+    yield _Layout(1, 1, asides=False, asks=False)
 
 
 def _height(parts: list[RenderableType], console: Console) -> int:
