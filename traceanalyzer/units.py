@@ -41,6 +41,11 @@ def plural(count: float, noun: str, many: str = "") -> str:
     return f"{number} {noun if number == '1' else many or noun + 's'}"
 
 
+def capitalized(text: str) -> str:
+    """Begin a text with a capital. `str.capitalize` would also lower the rest, such as "GPU"."""
+    return text[:1].upper() + text[1:]
+
+
 def times(count: float) -> str:
     text = plural(count, "time")
     return {"1 time": "once", "2 times": "twice"}.get(text, text)

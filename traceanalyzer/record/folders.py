@@ -96,9 +96,8 @@ def _protect(folder: Path) -> None:
         cause = f"cannot be made private ({error.strerror}), and a recording holds your environment variables"
         raise InputError(str(folder), cause, "Choose another place with --into.") from error
     try:
-        with (folder / ".gitignore").open(
-            "a+b"
-        ) as file:  # append, since other ranks or the user may have written to it
+        # Append, since other ranks or the user may have written to it.
+        with (folder / ".gitignore").open("a+b") as file:
             file.seek(0)
             earlier = file.read()
             if not earlier.endswith(_IGNORE_ALL):

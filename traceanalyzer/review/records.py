@@ -10,6 +10,7 @@ from typing import Any
 from traceanalyzer.errors import InputError, NotAProfile
 from traceanalyzer.render.privacy import scrub
 from traceanalyzer.review.options import digest_of
+from traceanalyzer.units import capitalized
 from traceanalyzer.workers import Failed, Failure
 
 REPORT, FAILED, SKIPPED = "report", "failed", "skipped"
@@ -37,7 +38,7 @@ class Entry:
 
     @classmethod
     def refused(cls, error: InputError) -> Entry:
-        reason = _sentence(scrub(str(InputError("", error.cause, error.hint))))
+        reason = capitalized(scrub(str(InputError("", error.cause, error.hint))))
         if isinstance(error, NotAProfile):
             return cls(SKIPPED, reason=reason)
         # Decompressors raise OSError without a number, and a damaged zip can ask for an invalid seek.
@@ -48,7 +49,7 @@ class Entry:
     def failed(cls, outcome: Failed) -> Entry:
         if outcome.error:
             return cls.refused(outcome.error)
-        reason = f"{_sentence(outcome.reason)}. {_HINTS.get(outcome.kind, '')}".rstrip()
+        reason = f"{capitalized(outcome.reason)}. {_HINTS.get(outcome.kind, '')}".rstrip()
         return cls(FAILED, reason=scrub(reason), failure=outcome.kind.value, details=scrub(outcome.details))
 
 
@@ -109,7 +110,3 @@ class Reviewed:
 def subject_of(contents: Sequence[str], names: Sequence[str]) -> str:
     """Stands for what is analyzed. A report bears its files' names, so a copy under another name is another subject."""
     return digest_of([contents, names])
-
-
-def _sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]

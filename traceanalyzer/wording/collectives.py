@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from traceanalyzer.units import percent, plural, size
+from traceanalyzer.units import capitalized, percent, plural, size
 
 if TYPE_CHECKING:
     from traceanalyzer.measure.job.communication.table import CollectiveRow
@@ -76,7 +76,7 @@ def collectives_line(report: Report) -> str | None:
     if not span_ns or total_ns < _WORTH_A_LINE * span_ns or not (kinds := describe_collectives(rows)):
         return None
     hidden = sum(row.hidden_ns or 0 for row in rows) / total_ns
-    return f"{kinds[0].upper()}{kinds[1:]}. " + (
+    return f"{capitalized(kinds)}. " + (
         f"Compute overlaps {percent(hidden)} of this time."
         if hidden >= _WORTH_A_LINE
         else "Almost none overlaps compute."

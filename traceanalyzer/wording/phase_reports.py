@@ -9,7 +9,7 @@ from traceanalyzer.engine.diagnose import Diagnosis, JudgedPhase
 from traceanalyzer.measure.kernels.top_kernels import KernelShare, top_kernels
 from traceanalyzer.measure.ledger.device import Device
 from traceanalyzer.measure.ledger.summaries import StepSummary, step_summary
-from traceanalyzer.units import duration, percent, plural
+from traceanalyzer.units import capitalized, duration, percent, plural
 from traceanalyzer.wording import phases
 from traceanalyzer.wording.verdict import Verdict, evident_verdict, verdict
 
@@ -64,7 +64,7 @@ class PhaseReport:
     @property
     def heading(self) -> str:
         """Its name and size, as a sentence."""
-        return f"{self.label[0].upper()}{self.label[1:]}: {self.size}."
+        return f"{capitalized(self.label)}: {self.size}."
 
     @property
     def line(self) -> str:

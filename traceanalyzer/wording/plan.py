@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from traceanalyzer.units import duration
+from traceanalyzer.units import capitalized, duration
 from traceanalyzer.wording import phases
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def plan_lines(result: Report, steps: Sequence[PlanStep], cautioned: Iterable[st
     lines, given = [], set(cautioned)
     for place, step in enumerate(steps):
         change = f"{action(step)}: from {duration(step.before_ns)} to {duration(step.after_ns)}"
-        line = f"Then {change}." if place else f"{change[0].upper()}{change[1:]}{_unit(step, result)}."
+        line = f"Then {change}." if place else f"{capitalized(change)}{_unit(step, result)}."
         if step.caution and step.caution not in given:
             line += f" Take care: {step.caution}"
             given.add(step.caution)

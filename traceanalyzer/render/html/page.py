@@ -161,7 +161,7 @@ def _environment(folders: tuple[Path, ...]) -> jinja2.Environment:
         clip=clean,
         prose=_prose,
         whole_name=lambda name: escape(clean(name, LONGEST_NAME)),
-        sentence=lambda text: text[:1].upper() + text[1:],
+        sentence=units.capitalized,
         listed=lambda items: " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:]))),
         bucket=buckets.label,
         gain=words.gain,

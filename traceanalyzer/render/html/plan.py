@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from traceanalyzer.units import capitalized
 from traceanalyzer.wording.plan import action
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def plan_rows(result: Report) -> list[PlanRow]:
     rows = []
     for place, step in enumerate(result.plan, 1):
         rule, words, now_ns = step.finding.rule, action(step), max(result.plan[0].before_ns, 1)
-        text = f"{place}. {words[:1].upper()}{words[1:]}"
+        text = f"{place}. {capitalized(words)}"
         before, after = step.before_ns / now_ns, step.after_ns / now_ns
         anchor = f"finding-{step.phase.title}-1" if step.phase else anchors[rule]
         rows.append(PlanRow(rule, text, anchor, before, after, step.after_ns, step.caution))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from traceanalyzer.measure.timeline.steps import Label
+from traceanalyzer.units import capitalized
 from traceanalyzer.wording import phases
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class SlotName:
             text = f"{steps} ({self.role})" if self.role else steps
         else:
             text = f"{self.role} after {steps}" if self.follows_step else self.role
-        return text[:1].upper() + text[1:]
+        return capitalized(text)
 
 
 def slot_names(device: Device) -> tuple[list[SlotName], Ints]:

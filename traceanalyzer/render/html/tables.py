@@ -20,7 +20,7 @@ def category_notes(result: Report) -> dict[str, str]:
     for row in totals.categories:
         label, share = buckets.label(row.category), row.total_ns / max(totals.kernel_time_ns, 1)
         figures = units.percent(share), units.duration(row.total_ns), units.plural(row.kernels, "kernel")
-        notes[label[0].upper() + label[1:]] = " · ".join(figures)
+        notes[units.capitalized(label)] = " · ".join(figures)
     return notes
 
 
@@ -56,5 +56,5 @@ def capture_facts(result: Report) -> list[tuple[str, str]]:
         "Rank": None if capture.rank is None else rank,
         "Runs summed": str(capture.runs) if capture.runs > 1 else None,
     }
-    versions = [(name[:1].upper() + name[1:] if name.islower() else name, v) for name, v in capture.versions.items()]
+    versions = [(units.capitalized(name) if name.islower() else name, v) for name, v in capture.versions.items()]
     return [(name, value) for name, value in (*facts.items(), *versions[:30]) if value]

@@ -20,7 +20,7 @@ _RUN_NOISE = 0.005  # two runs of unchanged code usually differ by this much, ho
 
 def metric_name(metric: str, unit: str, capital: bool = False) -> str:
     name = _METRIC_NAMES[metric, unit]
-    return name[0].upper() + name[1:] if capital else name
+    return units.capitalized(name) if capital else name
 
 
 def is_noise(judgement: Judgement, threshold: float) -> bool:

@@ -8,7 +8,7 @@ from traceanalyzer.measure.kernels.launches import Launches
 from traceanalyzer.measure.kernels.readings import readings
 from traceanalyzer.measure.program.operators import WorkTime
 from traceanalyzer.names import MATRIX_CATEGORIES
-from traceanalyzer.units import between, duration, percent, plural
+from traceanalyzer.units import between, capitalized, duration, percent, plural
 from traceanalyzer.wording import regions
 from traceanalyzer.wording.amounts import only
 from traceanalyzer.wording.explain import answer
@@ -34,7 +34,7 @@ def subject(kernels: KernelFigures) -> str:
 def kernel_text(kernels: KernelFigures) -> str:
     who, takes = subject(kernels), "takes" if len(kernels.codes) == 1 else "take"
     return (
-        f"{who[0].upper()}{who[1:]} {takes} {answer.part_of_step(kernels.scope, kernels.span_ns)}, in "
+        f"{capitalized(who)} {takes} {answer.part_of_step(kernels.scope, kernels.span_ns)}, in "
         f"{plural(kernels.calls, 'launch', 'launches')} of {duration(kernels.span_ns / kernels.calls)} on average."
     )
 

@@ -8,7 +8,7 @@ from traceanalyzer.engine.checks import Finding
 from traceanalyzer.measure.explain.parts import largest
 from traceanalyzer.measure.explain.region import RegionFigures
 from traceanalyzer.trace.tables import Floats
-from traceanalyzer.units import duration, listed, percent, plural
+from traceanalyzer.units import capitalized, duration, listed, percent, plural
 from traceanalyzer.wording import regions
 from traceanalyzer.wording.explain import answer
 from traceanalyzer.wording.explain.answer import Answer
@@ -31,7 +31,7 @@ def subject(region: RegionFigures, scrub: regions.Scrub = str) -> str:
 def region_text(region: RegionFigures, scrub: regions.Scrub = str) -> str:
     who, idle_ns = subject(region, scrub), region.idle_ns or 0
     takes = "take" if len(region.labels) > 1 else "takes"
-    text = f"{who[0].upper()}{who[1:]} {takes} {answer.part_of_step(region.scope, region.span_ns)}"
+    text = f"{capitalized(who)} {takes} {answer.part_of_step(region.scope, region.span_ns)}"
     launches = plural(region.launches, "launch", "launches")
     if not region.launches:
         return f"{text}, in which the GPU is idle."

@@ -13,6 +13,7 @@ from traceanalyzer.trace import Kind
 from traceanalyzer.trace.intervals import Intervals
 from traceanalyzer.trace.roles import Role, roles_by_name
 from traceanalyzer.trace.tables import Ints
+from traceanalyzer.units import capitalized
 
 COLOURS = (*buckets.BUSY, *buckets.IDLE, "range", "step", "set_apart")
 
@@ -54,7 +55,7 @@ def sources(device: Device) -> list[Source]:
     lane, gaps = device.lane, device.ledger.gaps
     ranges, launching = lane.ranges, lane.foreground.tolist()
     range_colours = np.broadcast_to(COLOURS.index("range"), len(ranges.names))
-    idle_labels = [label[0].upper() + label[1:] for label in map(buckets.label, buckets.IDLE)]
+    idle_labels = [capitalized(buckets.label(bucket)) for bucket in buckets.IDLE]
     found = [
         *([_steps(device)] if device.steps.source else []),
         _not_read(device),
