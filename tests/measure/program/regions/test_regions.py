@@ -33,6 +33,9 @@ def test_idle_time_goes_to_the_line_that_the_host_was_in(tmp_path):
     assert words.parts(result.regions, " a step", str, 110) == (
         "per step: Attention 400 µs busy, Mlp 400 µs busy, backward 1.40 ms busy, train.py(30): log 3.00 ms idle"
     )
+    assert words.parts(result.regions, " a step", str) == (
+        "per step: Attention 400 µs busy, backward 1.40 ms busy, train.py(30): log 3.00 ms idle"
+    )
     assert words.parts(result.regions, "", str, 60) == "backward 1.40 ms busy, train.py(30): log 3.00 ms idle"
 
 
